@@ -1,0 +1,14 @@
+package numeric
+
+import "math"
+
+// LogAdd returns log(eˣ + eʸ). Either may be −Inf.
+func LogAdd(x, y float64) float64 {
+	if x < y {
+		x, y = y, x
+	}
+	if !(y-x > -40) {
+		return x
+	}
+	return x + math.Log1p(math.Exp(y-x))
+}
