@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -107,22 +108,9 @@ func Audit(ctx context.Context, claim Budget, run func(world int, src rand.Sourc
 }
 
 func lowerMu(falsePositives, falseNegatives, runs int, level float64) GDP {
-	_, u := clopperPearson(falsePositives, runs, level)
-	_, v := clopperPearson(falseNegatives, runs, level)
+	_, u := numeric.ClopperPearson(falsePositives, runs, level)
+	_, v := numeric.ClopperPearson(falseNegatives, runs, level)
 	return GDP(max(0, -distuv.UnitNormal.Quantile(u)-distuv.UnitNormal.Quantile(v)))
-}
-
-// clopperPearson returns the exact two-sided interval for a rate of k in n.
-func clopperPearson(k, n int, level float64) (lower, upper float64) {
-	tail, hits, misses := (1-level)/2, float64(k), float64(n-k)
-	upper = 1
-	if k > 0 {
-		lower = distuv.Beta{Alpha: hits, Beta: misses + 1}.Quantile(tail)
-	}
-	if k < n {
-		upper = distuv.Beta{Alpha: hits + 1, Beta: misses}.Quantile(1 - tail)
-	}
-	return lower, upper
 }
 
 type auditor struct {
@@ -214,8 +202,5 @@ func (d discriminant) guess(releases []float64) (world int) {
 	for i, x := range releases {
 		score += d.weights[i] * (x - d.midpoint[i])
 	}
-	if score > 0 {
-		return 1
-	}
-	return 0
+	return indicator(score > 0)
 }

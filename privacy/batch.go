@@ -28,8 +28,9 @@ type FitOptions struct {
 }
 
 // Fit returns one private model of y on the rows of x. It is a [Regression] of a
-// single step. A [Ledger] is charged only once every row has been accepted. If
-// opts is nil, defaults are used.
+// single step. A [Ledger] is charged only once every row has been accepted. From
+// then on ctx is ignored, so that a model that was paid for is not lost. If opts
+// is nil, defaults are used.
 func Fit(ctx context.Context, funding Funding, bounds Bounds, x mat.Matrix, y []float64, opts *FitOptions) (*Model, error) {
 	o := orZero(opts)
 	r, err := wrapRegression(newStream(funding, newRegressionDomain(bounds), Options{Horizon: 1, Neighbors: o.Neighbors, InsecureSrc: o.InsecureSrc}))
@@ -97,7 +98,9 @@ func FitAdaSSP(ctx context.Context, budget Budget, bounds Bounds, x mat.Matrix, 
 	}
 	n := d.columns()
 	a := adaSSP{logTerm: math.Log(6 / budget.Delta), epsilon: budget.Epsilon, gram: make([]int64, triangle(n)), cross: make([]int64, n)}
-	a.scale = noiseScale / a.sigma()
+	if a.scale = noiseScale / a.sigma(); a.scale < 1 {
+		return nil, check.Errorf(pkg, quoin.ErrOutOfRange, "epsilon is %v, so small that every record would round to zero", budget.Epsilon)
+	}
 	// The eigenvalue is that of the rounded Gram matrix, and is rounded once more.
 	gramShift, crossShift := gridShift(a.scale, len(a.gram)), gridShift(a.scale, n)
 	if err := checkShift(budget, floats.Norm([]float64{gramShift, crossShift, gramShift + 1}, 2), int64(len(a.gram)+n+1)); err != nil {

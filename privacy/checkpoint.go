@@ -55,8 +55,8 @@ func (s *stream) commit() error {
 
 // commitOpenStep commits between releases.
 func (s *stream) commitOpenStep() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	switch {
 	case s.store == nil:
 		return check.Errorf(pkg, quoin.ErrShape, "there is no Store to commit to")
@@ -149,6 +149,9 @@ func (p *plan) replan() error {
 	if !p.noiseless() {
 		if err := cmp.Or(check.Between(pkg, "mu", p.mu, 0, maxStoredMu), p.spent.validate()); err != nil {
 			return err
+		}
+		if p.mu > gaussianMu(p.spent.Epsilon, p.spent.Delta) {
+			return check.Errorf(pkg, quoin.ErrOutOfRange, "its noise is too weak for the budget that it reports")
 		}
 	}
 	return p.fitGrid()

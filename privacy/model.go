@@ -96,7 +96,7 @@ func (m *Moments) shrink() ([]float64, error) {
 	values, direction := eigen.Values(nil), make([]float64, d)
 	trust := 1 - (noise/signal)*(noise/signal)
 	for i, value := range values {
-		if noise == 0 && value <= rankTolerance*max(values[d-1], 0) {
+		if noise == 0 && value <= rankTolerance*max(values[d-1], 1) {
 			continue // as the pseudo-inverse does
 		}
 		mat.Col(direction, i, &vectors)

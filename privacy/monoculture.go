@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -97,7 +98,7 @@ func Monoculture(ctx context.Context, learn Learner, x mat.Matrix, labels []bool
 	m.trials = make([]trial, m.Samples)
 	tallies := make([]tally, parallel.Workers(m.Workers, m.Samples))
 	for i := range tallies {
-		tallies[i] = tally{make([]int64, len(labels)), make([]int64, len(labels)), make([]int64, len(labels))}
+		tallies[i] = tally{make([]int64, len(labels)), make([]int64, m.seriesCount()*len(labels)), make([]int64, len(labels))}
 	}
 	seed := parallel.NewSeed(m.Src)
 	loop := parallel.Loop{Workers: len(tallies), Stage: "samples", Progress: m.Progress}
@@ -110,7 +111,7 @@ func Monoculture(ctx context.Context, learn Learner, x mat.Matrix, labels []bool
 	}
 	for _, t := range tallies[1:] {
 		addTo(tallies[0].wrong, t.wrong)
-		addTo(tallies[0].firstWrong, t.firstWrong)
+		addTo(tallies[0].seriesWrong, t.seriesWrong)
 		addTo(tallies[0].allWrong, t.allWrong)
 	}
 	return m.summarize(tallies[0]), nil
@@ -135,12 +136,16 @@ type trial struct {
 // A tally sums over samples, for each row. It holds integers, so that the split
 // among workers cannot matter.
 type tally struct {
-	wrong      []int64 // runs
-	firstWrong []int64 // first runs, which are independent of each other
-	allWrong   []int64 // chances that k of a sample's runs are all wrong, in units of 1/chanceUnit
+	wrong       []int64 // runs
+	seriesWrong []int64 // for each series, the runs in it
+	allWrong    []int64 // chances that k of a sample's runs are all wrong, in units of 1/chanceUnit
 }
 
 const chanceUnit = 1 << 42
+
+// seriesCount is the number of series that estimate the ideal. Series r takes
+// run r of every sample, so that its runs are independent of each other.
+func (m *monoculture) seriesCount() int { return min(m.Runs, 8) }
 
 func (m *monoculture) validate(x mat.Matrix, labels []bool) error {
 	if err := checkLabeled(x, labels); err != nil {
@@ -189,9 +194,7 @@ func (m *monoculture) mistakes(ctx context.Context, x *mat.Dense, labels []bool,
 	}
 	wrong := make([]int64, len(m.labels))
 	for i, label := range m.labels {
-		if classify(m.x.RawRowView(i)) != label {
-			wrong[i] = 1
-		}
+		wrong[i] = int64(indicator(classify(m.x.RawRowView(i)) != label))
 	}
 	return wrong, nil
 }
@@ -214,7 +217,9 @@ func (m *monoculture) try(ctx context.Context, seed parallel.Seed, into tally) (
 		}
 		if run == 0 {
 			t.disagreed = !slices.Equal(wrong, twin)
-			addTo(into.firstWrong, wrong)
+		}
+		if run < m.seriesCount() {
+			addTo(row(into.seriesWrong, run, len(wrong)), wrong)
 		}
 		addTo(counts, wrong)
 	}
@@ -252,7 +257,7 @@ func (m *monoculture) summarize(t tally) *MonocultureResult {
 		}
 	}
 	samples := float64(m.Samples)
-	lower, upper := clopperPearson(disagreements, m.Samples, m.Level)
+	lower, upper := numeric.ClopperPearson(disagreements, m.Samples, m.Level)
 	r := &MonocultureResult{
 		Error:        meanEstimate(errorRates),
 		Conjunctive:  meanEstimate(conjunctives),
@@ -263,7 +268,11 @@ func (m *monoculture) summarize(t tally) *MonocultureResult {
 		p := float64(t.wrong[i]) / samples / float64(m.Runs)
 		r.RowError = append(r.RowError, p)
 		r.RowConjunctive = append(r.RowConjunctive, float64(t.allWrong[i])/chanceUnit/samples)
-		r.RowIdeal = append(r.RowIdeal, chances[t.firstWrong[i]])
+		ideal := 0.0
+		for series := range m.seriesCount() {
+			ideal += chances[t.seriesWrong[series*len(m.labels)+i]]
+		}
+		r.RowIdeal = append(r.RowIdeal, ideal/float64(m.seriesCount()))
 		r.RowBound = append(r.RowBound, conjunctiveBound(p, upper, m.k))
 	}
 	r.MaxConjunctive, r.Ideal = slices.Max(r.RowConjunctive), orderFreeMean(r.RowIdeal)

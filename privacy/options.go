@@ -41,7 +41,8 @@ type Options struct {
 	InsecureSrc rand.Source
 
 	// InsecureNoNoise releases exact answers, with no privacy at all. The
-	// funding is ignored and may be nil.
+	// funding is ignored and may be nil. Records are still clipped, and rounded
+	// to about 2^-32 of their bound.
 	InsecureNoNoise bool
 }
 
@@ -52,8 +53,9 @@ type Neighbors int
 const (
 	// Replace hides the content of any one record. It does not hide how many
 	// records a step holds, nor, therefore, that one was missing or refused.
-	// An error tells of the rare stream with so many records, billions at usual
-	// budgets, that its total could overflow.
+	// Records that could overflow the total are refused, by their count alone.
+	// That takes over 2^31/μ records if the bounds contain zero, and fewer the
+	// further they lie from it.
 	Replace Neighbors = iota
 
 	// AddRemove hides whether any one record was in a step at all. The number of

@@ -157,19 +157,32 @@ func ReplicableStump(x mat.Matrix, labels []bool, grid [][]float64, temperature 
 func stumpMistakes(column []float64, labels []bool, thresholds []float64) []int {
 	changes, wrong := make([]int, len(thresholds)+1), 0
 	for i, x := range column {
-		first, _ := slices.BinarySearch(thresholds, x) // from here on, x is not above
-		if labels[i] {
-			changes[first]++
-		} else {
-			changes[first]--
-			wrong++
-		}
+		positive := indicator(labels[i])
+		changes[countBelow(thresholds, x)] += 2*positive - 1 // from here on, x is not above
+		wrong += 1 - positive
 	}
 	for i, change := range changes {
 		wrong += change
 		changes[i] = wrong
 	}
 	return changes[:len(thresholds)]
+}
+
+// countBelow is slices.BinarySearch without branches, which on random rows would
+// be mispredicted half the time.
+func countBelow(sorted []float64, x float64) (count int) {
+	for size := len(sorted); size > 0; size /= 2 {
+		half := (size + 1) / 2
+		count += half & -indicator(sorted[count+half-1] < x)
+	}
+	return count
+}
+
+func indicator(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 func checkLabeled(x mat.Matrix, labels []bool) error {

@@ -99,7 +99,7 @@ func recordLimit(peak float64) int64 { return 1 << 62 / int64(math.Ceil(peak*cli
 type stream struct {
 	plan
 
-	mu    sync.Mutex
+	mutex sync.Mutex
 	noise *sampler
 	state
 
@@ -203,8 +203,8 @@ func checkNumber(number int64) error {
 // add lets accumulate add one valid record to the open step's sum. No refusal
 // depends on a sum, or else one record could decide the fate of many.
 func (s *stream) add(number int64, accumulate func(open []int64, scale float64)) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	if err := s.checkOpen(); err != nil {
 		return err
 	}
@@ -227,8 +227,8 @@ func (s *stream) add(number int64, accumulate func(open []int64, scale float64))
 // endStep closes the open step and, once that is committed, copies its release
 // to dst, which may be nil.
 func (s *stream) endStep(dst *Release) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	if err := s.checkOpen(); err != nil {
 		return err
 	}
@@ -255,8 +255,8 @@ func (s *stream) endStep(dst *Release) error {
 }
 
 func (s *stream) lastRelease() (release Release, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	if s.halted {
 		return Release{}, ErrHalted
 	}

@@ -45,8 +45,9 @@ func NewVectorSum(funding Funding, dim int, norm float64, opts *Options) (*Sum, 
 
 // RestoreSum continues the Sum that store holds, from its last commit and at no
 // cost in privacy. Any older copy that is still running fails its next commit.
-// [Sum.Last] says where the stream stands; replay the records from there or from
-// any earlier point, and skip those that give [ErrDuplicate].
+// [Sum.Last] says which steps have ended; do not end those again. Replay the
+// records from there or from any earlier point, and skip those that give
+// [ErrDuplicate].
 func RestoreSum(store Store) (*Sum, error) {
 	return wrapSum(restoreStream(store, func(r *codec.Reader) sumDomain {
 		return sumDomain{r.Int(), Range{r.Float64(), r.Float64()}}

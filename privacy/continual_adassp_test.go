@@ -1,0 +1,73 @@
+package privacy
+
+import (
+	"math"
+	"testing"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/quoin/quoin"
+)
+
+func TestContinualAdaSSPHasThePublishedConstants(t *testing.T) {
+	for epsilon, want := range map[float64]float64{0.3: 180271.6, 1: 54081.5, 4: 13520.4} {
+		c := must(NewContinualAdaSSP(Budget{epsilon, 1e-6}, unitBounds(5), 1503, nil)).hidden()
+		wantWithin(t, "U", c.ridgeBound, want, 0.06)
+		wantRelative(t, "beta", c.test.noiseScale, 4*math.Sqrt(32*11*math.Log(3e6))/(epsilon/3), 1e-12)
+	}
+}
+
+func TestContinualAdaSSPHasThePublishedNoise(t *testing.T) {
+	const dim, levels = 60, 11 // 1024 steps have 11 levels, not 10
+	var gram, cross []float64
+	for seed := range 30 {
+		c := must(NewContinualAdaSSP(usual, unitBounds(dim), 1024, &ContinualAdaSSPOptions{InsecureSrc: seeded(seed)}))
+		for range 3 {
+			ok(c.Add(make([]float64, dim), 0))
+		}
+		gram, cross = append(gram, c.hidden().gram.total...), append(cross, c.hidden().cross.total...)
+	}
+	twoNodes := math.Sqrt(2 * 8 * levels * math.Log(3.75e6) * 9)
+	wantNoise(t, "the Gram matrix", gram, twoNodes)
+	wantNoise(t, "the cross moments", cross, twoNodes)
+}
+
+func TestLaplaceNoise(t *testing.T) {
+	const n = 100_000
+	s, sizes, sum := newSampler(seeded(1)), make([]float64, n), 0.0
+	for i := range sizes {
+		x := s.laplace(3)
+		sizes[i], sum = math.Abs(x), sum+x
+	}
+	mean, deviation := stat.MeanStdDev(sizes, nil)
+	wantWithin(t, "the mean", sum/n, 0, 6*math.Sqrt(18.0/n))
+	wantRelative(t, "the mean size", mean, 3, 6/math.Sqrt(n))
+	wantRelative(t, "the deviation of the size", deviation, 3, 6*math.Sqrt(2.0/n))
+}
+
+func TestEigenvalueTestStopsAfterItsPasses(t *testing.T) {
+	test, noise := eigenvalueTest{gram: []float64{0}, passesLeft: 3, threshold: 4}, newSampler(seeded(1))
+	var floors []float64
+	for step := range int64(40) {
+		ok(test.observe(noise, step+1, []float64{1}))
+		floors = append(floors, test.floor)
+	}
+	wantVector(t, "the floors", []float64{floors[2], floors[3], floors[6], floors[7], floors[15], floors[39]}, []float64{0, 4, 4, 8, 16, 16}, 0)
+}
+
+func TestContinualAdaSSPLearnsAndEnds(t *testing.T) {
+	const n = 30_000
+	x, y := linearData(n, 0.7, 0.5, -0.3)
+	c := must(NewContinualAdaSSP(Budget{8, 1e-6}, unitBounds(2), n, &ContinualAdaSSPOptions{RidgeScale: new(0.0), InsecureSrc: seeded(1)}))
+	wantVector(t, "theta before step 1", must(c.Fit()).Coefficients, []float64{0, 0}, 0)
+	wantError(t, "NaN", c.Add([]float64{0, math.NaN()}, 0), quoin.ErrNotFinite)
+	wantError(t, "a short row", c.Add([]float64{0}, 0), quoin.ErrShape)
+	for i := range n {
+		ok(c.Add(x.RawRowView(i), y[i]))
+	}
+	wantError(t, "a step past the horizon", c.Add([]float64{0, 0}, 0), quoin.ErrOutOfRange)
+	model := must(c.Fit())
+	wantVector(t, "theta", model.Coefficients, []float64{0.5, -0.3}, 0.06)
+	wantVector(t, "theta, asked again", must(c.Fit()).Coefficients, model.Coefficients, 0)
+	wantError(t, "a budget that its noise misses", errorOf(NewContinualAdaSSP(Budget{60, 1e-6}, unitBounds(2), n, nil)), quoin.ErrOutOfRange)
+}
