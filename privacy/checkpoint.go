@@ -100,7 +100,7 @@ func (s *stream) encode() []byte {
 	w.Int(int(s.counter))
 	w.Int(int(s.neighbors))
 	w.Int64(s.horizon)
-	w.Float64(s.grant.mu)
+	w.Float64(s.mu)
 	w.Float64(s.spent.Epsilon)
 	w.Float64(s.spent.Delta)
 

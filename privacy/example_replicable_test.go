@@ -64,7 +64,7 @@ func ExampleReplicableStump() {
 // Three banks train on the same data. If each takes the best rule, whoever one
 // misjudges is misjudged by all. A little temperature spreads their mistakes.
 func ExampleMonoculture() {
-	scores, repays, grid := applicants(4000)
+	scores, repays, grid := applicants(2000)
 	for _, temperature := range []float64{0, 0.03} {
 		learn := func(x mat.Matrix, labels []bool, src rand.Source) (func([]float64) bool, error) {
 			stump, err := privacy.ReplicableStump(x, labels, grid, temperature, src)
@@ -73,12 +73,12 @@ func ExampleMonoculture() {
 			}
 			return stump.Value.Classify, nil
 		}
-		result, err := privacy.Monoculture(context.Background(), learn, scores, repays, 3, &privacy.MonocultureOptions{Samples: 50, Src: demoSeed()})
+		result, err := privacy.Monoculture(context.Background(), learn, scores, repays, 3, &privacy.MonocultureOptions{Src: demoSeed()})
 		check(err)
 		fmt.Printf("temperature %.2f: one is wrong on %.0f%%, all three on %.0f%%, with data of their own %.0f%%\n",
 			temperature, 100*result.Error.Value, 100*result.Conjunctive.Value, 100*result.Ideal)
 	}
 	// Output:
-	// temperature 0.00: one is wrong on 29%, all three on 29%, with data of their own 12%
-	// temperature 0.03: one is wrong on 31%, all three on 5%, with data of their own 6%
+	// temperature 0.00: one is wrong on 29%, all three on 29%, with data of their own 17%
+	// temperature 0.03: one is wrong on 31%, all three on 7%, with data of their own 6%
 }

@@ -83,12 +83,15 @@ func TestMonocultureInCalifornia(t *testing.T) {
 			grid[j] = append(grid[j], stat.Quantile(float64(i)/32, stat.LinInterp, column, nil))
 		}
 	}
-	for temperature, want := range map[float64][4]float64{0: {0.257, 0.257, 0.221, 0.65}, 0.02: {0.265, 0.148, 0.148, 0.06}, 0.04: {0.293, 0.096, 0.096, 0.06}} {
+	// The figures are from simulations in NumPy, the disagreements from one of 4000 samples.
+	for temperature, want := range map[float64][4]float64{0: {0.257, 0.257, 0.221, 0.70}, 0.02: {0.265, 0.148, 0.148, 0.06}, 0.04: {0.293, 0.096, 0.096, 0.04}} {
 		t.Run(fmt.Sprint(temperature), func(t *testing.T) {
+			samples := 200
 			if temperature != 0.02 {
 				testenv.Long(t)
+				samples = 1000
 			}
-			r := must(Monoculture(t.Context(), stumpLearner(grid, temperature), x, labels, 5, &MonocultureOptions{SampleSize: 20_000, Src: seeded(1)}))
+			r := must(Monoculture(t.Context(), stumpLearner(grid, temperature), x, labels, 5, &MonocultureOptions{Samples: samples, SampleSize: 20_000, Src: seeded(1)}))
 			t.Logf("error %v, conjunctive %v, ideal %.4f, disagreement %v", r.Error, r.Conjunctive, r.Ideal, r.Disagreement)
 			wantVector(t, "the error rates", []float64{r.Error.Value, r.Conjunctive.Value, r.Ideal}, want[:3], 0.01)
 			wantWithin(t, "the disagreement", r.Disagreement.Value, want[3], 0.05)
