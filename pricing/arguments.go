@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -91,6 +92,20 @@ func orZero[T any](opts *T) T {
 		return *new(T)
 	}
 	return *opts
+}
+
+// orOnes returns xs, or n ones if it is nil.
+func orOnes(xs []float64, n int) []float64 {
+	if xs == nil {
+		return slices.Repeat([]float64{1}, n)
+	}
+	return xs
+}
+
+// normalized returns a copy of orOnes that sums to 1.
+func normalized(xs []float64, n int) []float64 {
+	xs = orOnes(xs, n)
+	return floats.ScaleTo(make([]float64, n), 1/floats.Sum(xs), xs)
 }
 
 // ratio is undefined where the quotient is not a finite number.

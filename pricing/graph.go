@@ -129,7 +129,7 @@ func solveGraph[N number[N]](ctx context.Context, g *graph, d *Discount, value N
 		Utility: best.utility.float(), ExactUtility: best.utility.rat(),
 		Revenue: best.revenue.float(), ExactRevenue: best.revenue.rat(),
 		Regret: float64(d.rounds)*value.float() - best.revenue.float(),
-		Path: g.walk(choices),
+		Path:   g.walk(choices),
 	}, nil
 }
 
