@@ -23,7 +23,9 @@ type stop struct {
 	visit func(context.Context, setting) (fmt.Stringer, error)
 }
 
-var stops = []stop{}
+var stops = []stop{
+	{"privacy", visitPrivacy},
+}
 
 func main() { cli.Main(run) }
 
