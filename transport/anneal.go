@@ -15,6 +15,8 @@ import (
 const (
 	stageTolerance = 1e-2 // of the stages before the last
 	startTolerance = 0.5  // a guess with a larger residual is dropped
+	patience       = 40   // sweeps, after which the residual should have fallen
+	stalled        = 0.8  // to this share
 	andersonDepth  = 8
 	andersonRidge  = 1e-10
 )
@@ -79,7 +81,19 @@ func (it *iteration) count() error {
 // lower the dual value, whenever the extrapolation does.
 func (it *iteration) converge(tolerance float64) error {
 	history, plain := &anderson{}, make([]float64, len(it.next))
+	mark, markResidual, markSweeps := slices.Clone(it.potentials[targets]), it.residual, it.sweeps
 	for !(it.residual <= tolerance*it.unit) {
+		if it.sweeps-markSweeps >= patience {
+			if it.residual > stalled*markResidual {
+				history = &anderson{}
+				if err := it.follow(floats.SubTo(plain, it.potentials[targets], mark)); err != nil {
+					return err
+				}
+			}
+			copy(mark, it.potentials[targets])
+			markResidual, markSweeps = it.residual, it.sweeps
+			continue
+		}
 		it.translate()
 		if !linalg.AllFinite(it.next) {
 			return errOverflow
@@ -100,6 +114,46 @@ func (it *iteration) converge(tolerance float64) error {
 		}
 	}
 	return nil
+}
+
+// follow searches a line for the highest dual value. It crosses the long, flat
+// stretches that end at a price, which extrapolation overshoots or gives up on.
+func (it *iteration) follow(direction []float64) error {
+	const bisections = 6
+	origin, floor := slices.Clone(it.potentials[targets]), it.dual-it.noise
+	if it.slope(direction) < 0 {
+		floats.Scale(-1, direction)
+	}
+	try := func(length float64) error {
+		it.moveTo(floats.AddScaledTo(it.next, origin, length, direction))
+		return it.count()
+	}
+	low, high := 0.0, math.Inf(1)
+	for length, cuts := 1.0, 0; cuts <= bisections && length < 0x1p60; {
+		if err := try(length); err != nil {
+			return err
+		}
+		switch {
+		case !(it.dual >= floor):
+			high = length
+		case it.slope(direction) > 0:
+			low, floor = length, it.dual-it.noise
+		default:
+			return nil // past the top, but higher than before
+		}
+		if length *= 4; high < math.Inf(1) {
+			length, cuts = (low+high)/2, cuts+1
+		}
+	}
+	return try(low)
+}
+
+// slope has the sign of the dual's derivative along a direction.
+func (it *iteration) slope(direction []float64) (slope float64) {
+	for j, shortfall := range it.shortfalls {
+		slope += shortfall / it.unit * direction[j]
+	}
+	return slope
 }
 
 // translate moves the next update by the offset between the sides that is best

@@ -24,7 +24,7 @@ type profile [landmarks]float64
 // coarseStart guesses the potentials of a side from the solution of a problem
 // with a quarter of the points. It returns nil if it has no guess.
 func (j *job) coarseStart(in *instance, s side) ([]float64, error) {
-	if _, sparse := in.cost.(*sparseCosts); sparse || max(in.size(sources), in.size(targets)) <= tuneSmall {
+	if _, sparse := in.cost.(*sparseCosts); sparse || max(in.size(sources), in.size(targets)) <= smallestSide {
 		return nil, nil
 	}
 	coarse, leaders, err := j.coarsen(in)

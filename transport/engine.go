@@ -25,6 +25,12 @@ import (
 // dwarfs the real ones, and a huge cost that no plan needs never enters a
 // potential. Beyond the costs, memory is O(n+m).
 
+const (
+	addedPerPoint = 6    // arcs, by one round of pricing
+	pooledPerNode = 20   // arcs, beyond which the pool is pruned
+	roughShare    = 0.02 // new arcs per node at which a guess is good enough
+)
+
 // A mode says how an engine starts and when it stops.
 type mode int
 
@@ -106,15 +112,12 @@ func (j *job) run(in *instance, guess []float64, m mode) (*engine, error) {
 			return nil, err
 		}
 		stranded := e.stranded()
-		if m == rough && !stranded && round >= tuneRoughRounds {
-			return e, nil
-		}
 		added, err := e.generate(round, stranded)
 		if err != nil {
 			return nil, err
 		}
 		switch {
-		case !stranded && (added == 0 || m == rough && float64(added) < tuneRough*float64(e.root)):
+		case !stranded && (added == 0 || m == rough && float64(added) < roughShare*float64(e.root)):
 			if !e.recenter() {
 				return e, nil
 			}
@@ -160,9 +163,9 @@ func (e *engine) potentials() (out bySide) {
 // generate prices all pairs, pools the best, and returns how many those were.
 func (e *engine) generate(round int, stranded bool) (int, error) {
 	e.rounds++
-	e.prune(e.fixed, int(tuneKeep*float64(e.root)))
+	e.prune(e.fixed, pooledPerNode*int(e.root))
 	before, potentials := len(e.pool), e.potentials()
-	if err := e.price(e.lead, potentials, tuneAdd); err != nil {
+	if err := e.price(e.lead, potentials, addedPerPoint); err != nil {
 		return 0, err
 	}
 	// A heavy point needs more arcs than it can find for itself in a few
@@ -281,7 +284,7 @@ func (e *engine) recenter() bool {
 // can account for. A guess drawn from huge, unneeded costs does that, and the
 // tolerance then hides real differences.
 func (e *engine) swamped() bool {
-	used := 0.0
+	used := 0.02
 	for v := range e.root {
 		if n := e.nodes[v]; n.flow > 0 && (n.parent != e.root || !e.lowered(v)) && e.significant(v) {
 			used = max(used, math.Abs(e.cost[v]))
@@ -294,39 +297,4 @@ func (e *engine) swamped() bool {
 func (e *engine) significant(v int32) bool {
 	s, p := e.point(v)
 	return p < e.in.size(s) && e.nodes[v].flow > massRounding*e.in.mass[s][p]
-}
-
-var (
-	tuneBlock       = 0.4
-	tuneKeep        = 10.0
-	tuneAdd         = 6
-	tuneSeed        = 16
-	tuneRough       = 0.0
-	tuneRoughRounds = 100
-	tuneSmall       = 48
-	tuneStep        = 4.0
-	tuneCol         = 1
-)
-
-func Tune(k string, v float64) {
-	switch k {
-	case "block":
-		tuneBlock = v
-	case "keep":
-		tuneKeep = v
-	case "add":
-		tuneAdd = int(v)
-	case "seed":
-		tuneSeed = int(v)
-	case "rough":
-		tuneRough = v
-	case "rr":
-		tuneRoughRounds = int(v)
-	case "small":
-		tuneSmall = int(v)
-	case "step":
-		tuneStep = v
-	case "col":
-		tuneCol = int(v)
-	}
 }

@@ -18,7 +18,7 @@ func (e *engine) seed(targetGuess []float64) error {
 
 	var potentials bySide
 	caps := e.in.price
-	potentials[lead], _, err = e.transform(e.in.cost, lead, guess, caps[lead], tuneSeed)
+	potentials[lead], _, err = e.transform(e.in.cost, lead, guess, caps[lead], e.seedArcs())
 	if err != nil {
 		return err
 	}
@@ -28,9 +28,9 @@ func (e *engine) seed(targetGuess []float64) error {
 	capAt(potentials[lead], caps[lead])
 	settle(potentials[lead])
 	e.admit(lead, e.lists.of)
-	e.step = tuneStep * typicalGap(e.lists.of)
+	e.step = 4 * typicalGap(e.lists.of)
 
-	potentials[other], _, err = e.transform(e.in.cost, other, potentials[lead], caps[other], tuneCol)
+	potentials[other], _, err = e.transform(e.in.cost, other, potentials[lead], caps[other], 2)
 	if err != nil {
 		return err
 	}
@@ -52,6 +52,15 @@ func (e *engine) seed(targetGuess []float64) error {
 		e.pool[v].cost = min(e.truePrice[v], potential+e.step)
 	}
 	return nil
+}
+
+// seedArcs is how many arcs each leading point starts with. More save rounds of
+// pricing, but their lists are most of the memory of a large problem.
+func (e *engine) seedArcs() int {
+	if e.in.size(e.lead) > 1<<16 {
+		return 12
+	}
+	return 20
 }
 
 // guess returns first potentials for the side that does not lead.
@@ -92,7 +101,7 @@ func (e *engine) layOut() {
 		}
 	}
 	e.basis, e.truePrice = newStar(mass), slices.Concat(price[sources], price[targets])
-	e.pool = make([]arc, e.root, 4*int(e.root)+tuneSeed*in.size(e.lead))
+	e.pool = make([]arc, e.root, 4*int(e.root)+e.seedArcs()*in.size(e.lead))
 	for v := range e.root {
 		if e.pool[v] = (arc{tail: v, head: e.root}); v >= e.firstTarget {
 			e.pool[v] = arc{tail: e.root, head: v}

@@ -46,7 +46,7 @@ func (s *simplex) reprice() {
 
 // optimize pivots until no pooled arc can enter under fresh potentials.
 func (s *simplex) optimize(j *job) error {
-	block := max(16, int(tuneBlock*math.Sqrt(float64(len(s.pool)))))
+	block := max(16, int(0.2*math.Sqrt(float64(len(s.pool)))))
 	for s.reprice(); ; s.reprice() {
 		if !check.IsFinite(4 * s.largest) {
 			return errOverflow

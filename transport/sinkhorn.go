@@ -59,8 +59,8 @@ type SinkhornResult struct {
 	SourcePotential, TargetPotential []float64
 	Epsilon                          float64
 
-	// Residual is the L1 distance from the plan's marginals to those that the
-	// next update would give it. For a balanced problem that is the marginal error.
+	// Residual is the L1 distance by which the last update moved the plan. It
+	// bounds the marginal error of a balanced problem.
 	Residual float64
 
 	// Sweeps counts the updates of both sides, those at larger ε included.
@@ -215,6 +215,7 @@ func (e *entropic) solve(start []float64) (*SinkhornResult, error) {
 }
 
 func (e *entropic) result(it *iteration, offset float64) (*SinkhornResult, error) {
+	it.finish()
 	in := e.in
 	res := &SinkhornResult{Epsilon: e.epsilon, Residual: it.residual, Sweeps: it.sweeps, Mass: it.mass}
 	var potentials bySide
@@ -257,14 +258,13 @@ func (e *entropic) result(it *iteration, offset float64) (*SinkhornResult, error
 // penalty returns what the active points pay for marginals other than their masses.
 func (e *entropic) penalty(it *iteration) float64 {
 	var paid sum
-	for s, potentials := range (bySide{it.potentials[sources], it.next}) {
+	for s, potentials := range it.potentials {
 		for k, ratio := range it.ratios[s] {
-			mass, excess := it.in.mass[s][k], math.Expm1(ratio)
+			mass := it.in.mass[s][k]
 			if relaxation := e.relaxation[s]; relaxation < math.Inf(1) {
-				_, ratio = it.update(side(s), k, it.potentials[s][k], ratio) // free of the residual, which ρ would amplify
 				paid.add(relaxation * mass * (math.Exp(ratio)*ratio - math.Expm1(ratio)))
-			} else if potentials[k] == it.in.price[s][k] && excess < 0 {
-				paid.add(-excess * mass * e.in.price[s][pointAt(e.active[s], k)])
+			} else if potentials[k] == it.in.price[s][k] && ratio < 0 {
+				paid.add(-math.Expm1(ratio) * mass * e.in.price[s][pointAt(e.active[s], k)])
 			}
 		}
 	}

@@ -113,8 +113,12 @@ func solveInstance(ctx context.Context, in *instance, opts Options) (*Result, er
 	}
 	j := &job{ctx: ctx, workers: opts.Workers, maxPivots: int64(opts.MaxIterations), progress: opts.Progress}
 	res := newResult(in)
-	if err := j.solveSupport(in, opts.Start, res); err != nil {
+	merged, families := in.mergeTwins()
+	if err := j.solveSupport(merged, opts.Start, res); err != nil {
 		return nil, locateBadCost(ctx, in.cost, err)
+	}
+	for s, family := range families {
+		family.shareOut(side(s), in.mass[s], res)
 	}
 	prices := res.normalize(in)
 	if err := j.coverMassless(in, prices, res.potentials()); err != nil {

@@ -43,6 +43,7 @@ type iteration struct {
 	// What the last sweep found. A ratio is ln(marginal / mass).
 	potentials, ratios   bySide
 	next                 []float64 // the plain update of g
+	shortfalls           []float64 // the mass that it would add to each target
 	dual, noise          float64   // the dual value, and its rounding
 	mass, residual, unit float64   // unit is the mass that tolerances are shares of
 	sweeps               int
@@ -52,7 +53,8 @@ func newIteration(problem *entropic, in *instance) *iteration {
 	n, m := in.cost.dims()
 	it := &iteration{
 		problem: problem, in: in, peaks: make([]float64, n),
-		anchor: make([]float64, m), levels: linalg.Aligned[float64](m), scalings: linalg.Aligned[float64](m), next: make([]float64, m),
+		anchor: make([]float64, m), levels: linalg.Aligned[float64](m), scalings: linalg.Aligned[float64](m),
+		next: make([]float64, m), shortfalls: make([]float64, m),
 		buffers: rowBuffers(2*workersFor(in.cost, problem.opts.Workers), max(m, in.cost.bufferLen())),
 		// The blocks do not depend on the workers, so neither do the sums.
 		blocks: rowBuffers(min(maxBlocks, 1+n/max(64, batchRows(in.cost))), m),
@@ -189,16 +191,33 @@ func (it *iteration) sumColumns() error {
 
 // measure sets the next update, the residual and the dual value.
 func (it *iteration) measure() {
-	var mass, dual sum
-	it.residual, it.noise = 0, 0
+	it.residual = 0
 	for j, ratio := range it.ratios[targets] {
 		var wanted float64
 		it.next[j], wanted = it.update(targets, j, it.potentials[targets][j], ratio)
-		it.residual += it.in.mass[targets][j] * math.Abs(math.Exp(ratio)-math.Exp(wanted))
+		it.shortfalls[j] = it.in.mass[targets][j] * (math.Exp(wanted) - math.Exp(ratio))
+		it.residual += math.Abs(it.shortfalls[j])
 	}
-	for i, ratio := range it.ratios[sources] {
-		mass.add(it.in.mass[sources][i] * math.Exp(ratio))
+	it.evaluate(sources)
+}
+
+// finish takes the last update. A target that receives almost nothing has a
+// small residual however far it is from its price, which the dual would miss.
+func (it *iteration) finish() {
+	g, ratios := it.potentials[targets], it.ratios[targets]
+	for j := range g {
+		g[j], ratios[j] = it.update(targets, j, g[j], ratios[j])
 	}
+	it.evaluate(targets)
+}
+
+// evaluate sets the mass and the dual value, from the side updated last.
+func (it *iteration) evaluate(last side) {
+	var mass, dual sum
+	for p, ratio := range it.ratios[last] {
+		mass.add(it.in.mass[last][p] * math.Exp(ratio))
+	}
+	it.noise = 0
 	for s, potentials := range it.potentials {
 		for p, value := range potentials {
 			if relaxation := it.problem.relaxation[s]; relaxation < math.Inf(1) {
