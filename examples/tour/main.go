@@ -24,6 +24,7 @@ type stop struct {
 }
 
 var stops = []stop{
+	{"pricing", visitPricing},
 	{"privacy", visitPrivacy},
 }
 
