@@ -61,10 +61,20 @@ func TestAdaSSPHasThePublishedNoise(t *testing.T) {
 	wantNoise(t, "theta", errs, 3*math.Sqrt(math.Log(6e6))/4*math.Sqrt(1.25))
 }
 
-func TestAdaSSPRidgeFollowsItsFormula(t *testing.T) {
-	a := adaSSP{logTerm: 16, epsilon: 2, scale: 1, gram: []int64{30, 0, 500}, cross: []int64{10, 100}}
-	ridge := 1 + 6*math.Sqrt(2*math.Log(160)) - (30 + 1 - 24)
-	wantVector(t, "theta", must(a.release(nil)), []float64{10 / (30 + ridge), 100 / (500 + ridge)}, 1e-12)
+// At this size the ridge depends on the noisy eigenvalue, so all three draws show.
+func TestAdaSSPFollowsItsFormula(t *testing.T) {
+	const rows, epsilon = 30, 2
+	x, y := mat.NewDense(rows, 1, slices.Repeat([]float64{1}, rows)), slices.Repeat([]float64{0.5}, rows)
+	logTerm, z := math.Log(6e6), make([]int64, 3)
+	sigma := 3 * math.Sqrt(logTerm) / epsilon
+	noise := func(i int) float64 { return sigma * float64(z[i]) / noiseScale }
+	for seed := range 20 {
+		newSampler(seeded(seed)).fill(z)
+		least := max(0, rows+1+noise(0)-3*logTerm/epsilon)
+		ridge := max(0, sigma*math.Sqrt(math.Log(40))-least)
+		model := must(FitAdaSSP(t.Context(), Budget{epsilon, 1e-6}, unitBounds(1), x, y, &FitOptions{Neighbors: AddRemove, InsecureSrc: seeded(seed)}))
+		wantWithin(t, "theta", model.Coefficients[0], (rows/2+noise(2))/(rows+1+noise(1)+ridge), 1e-7)
+	}
 }
 
 func TestAdaSSPRefusesWhatItCannotMeet(t *testing.T) {

@@ -45,6 +45,21 @@ func TestLaplaceNoise(t *testing.T) {
 	wantRelative(t, "the deviation of the size", deviation, 3, 6*math.Sqrt(2.0/n))
 }
 
+func TestEigenvalueTestHasThePublishedNoise(t *testing.T) {
+	const n = 2000
+	src, noise, size, passed := seeded(1), newSampler(seeded(2)), 0.0, 0.0
+	for range n {
+		test := must(NewContinualAdaSSP(usual, unitBounds(1), 2, &ContinualAdaSSPOptions{InsecureSrc: src})).hidden().test
+		size += math.Abs(test.offset) / test.noiseScale / n
+		test.offset = 2*test.noiseScale - test.threshold
+		ok(test.observe(noise, 1, []float64{0}))
+		passed += float64(1-test.passesLeft) / n
+	}
+	wantWithin(t, "the size of the threshold's noise", size, 1, 6/math.Sqrt(n))
+	p := math.Exp(-1) / 2
+	wantWithin(t, "the rate of passes by noise alone", passed, p, 6*math.Sqrt(p*(1-p)/n))
+}
+
 func TestEigenvalueTestStopsAfterItsPasses(t *testing.T) {
 	test, noise := eigenvalueTest{gram: []float64{0}, passesLeft: 3, threshold: 4}, newSampler(seeded(1))
 	var floors []float64
@@ -70,4 +85,17 @@ func TestContinualAdaSSPLearnsAndEnds(t *testing.T) {
 	wantVector(t, "theta", model.Coefficients, []float64{0.5, -0.3}, 0.06)
 	wantVector(t, "theta, asked again", must(c.Fit()).Coefficients, model.Coefficients, 0)
 	wantError(t, "a budget that its noise misses", errorOf(NewContinualAdaSSP(Budget{60, 1e-6}, unitBounds(2), n, nil)), quoin.ErrOutOfRange)
+}
+
+// The documented limit holds even on rows that carry no signal at all.
+func TestNoiseUsesUpThePassesEarly(t *testing.T) {
+	steps := make([]float64, 51)
+	for seed := range steps {
+		c := must(NewContinualAdaSSP(usual, unitBounds(1), 10_000, &ContinualAdaSSPOptions{InsecureSrc: seeded(seed)}))
+		for ; c.hidden().test.passesLeft > 0 && steps[seed] < 1000; steps[seed]++ {
+			ok(c.Add([]float64{0}, 0))
+		}
+	}
+	t.Logf("the passes last a median of %v steps", median(steps))
+	wantWithin(t, "the median step of the last pass", median(steps), 35, 15)
 }

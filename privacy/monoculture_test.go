@@ -69,9 +69,6 @@ func TestMonocultureRefusesBadLearners(t *testing.T) {
 
 func TestMonocultureInCalifornia(t *testing.T) {
 	x, y := readData(t, "california")
-	if testing.Short() {
-		t.Skip("takes seconds")
-	}
 	_, cols := x.Dims()
 	labels, middle, grid := make([]bool, len(y)), median(y), make([][]float64, cols)
 	for i := range y {

@@ -20,6 +20,9 @@ import (
 
 func readData(t *testing.T, name string) (*mat.Dense, []float64) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("the real data take seconds")
+	}
 	rows := must(csv.NewReader(bytes.NewReader(testenv.Read(t, testenv.Data(t, "privacy", name+".csv")))).ReadAll())[1:]
 	cols := len(rows[0]) - 1
 	x, y := mat.NewDense(len(rows), cols, nil), make([]float64, len(rows))
@@ -130,9 +133,6 @@ func TestDefaultOnRealData(t *testing.T) {
 		t.Run(want.name, func(t *testing.T) {
 			b := readBenchmark(t, want.name)
 			n := len(b.y)
-			if testing.Short() && n > 5000 {
-				t.Skip("takes seconds")
-			}
 			exact := b.continual(Options{InsecureNoNoise: true}, 1, (*Regression).Fit)
 			wantVector(t, "theta without noise", exact(nil).Coefficients, leastSquares(b.x, b.y), 1e-5)
 			gap := b.medianGap(51, b.continual(Options{Horizon: int64(n)}, n, (*Regression).Fit))
@@ -166,9 +166,6 @@ func TestAlternativesOnRealData(t *testing.T) {
 
 func TestRawPowerData(t *testing.T) {
 	x, y := readData(t, "power")
-	if testing.Short() {
-		t.Skip("takes seconds")
-	}
 	for norm, want := range map[float64]float64{0: 5.84, 1: 5.19} {
 		b := benchmark{x: x, y: y, bounds: Bounds{Features: []Range{{0, 40}, {25, 85}, {990, 1035}, {20, 105}}, Target: Range{420, 500}, Intercept: true, Norm: norm}}
 		fit := b.continual(Options{Horizon: int64(len(y))}, len(y), (*Regression).Fit)

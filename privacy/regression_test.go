@@ -119,8 +119,10 @@ func TestOnlyClippedRecordsAreUsed(t *testing.T) {
 			must(FitAdaSSP(ctx, usual, unitBounds(2), rows, y, &FitOptions{Neighbors: AddRemove, InsecureSrc: seeded(1)})),
 		}
 	}
-	if diff := cmp.Diff(outputs(0.6, 0.8), outputs(3e9, 4e9)); diff != "" {
-		t.Error(diff)
+	for _, long := range [][]float64{{3e9, 4e9}, {0.75, 1}} {
+		if diff := cmp.Diff(outputs(0.6, 0.8), outputs(long...)); diff != "" {
+			t.Error(diff)
+		}
 	}
 }
 
@@ -133,7 +135,8 @@ func TestNoRecordMovesARegressionTooFar(t *testing.T) {
 			bounds.Features = []Range{{0, size("high")}, {-size("low"), size("high")}}
 		}
 		r := must(NewRegression(usual, bounds, &Options{Horizon: 1, Neighbors: Neighbors(rapid.IntRange(0, 1).Draw(t, "neighbors"))}))
-		s, x, y := r.hidden().stream, []float64{anyFloat(t, "x"), anyFloat(t, "x")}, anyFloat(t, "y")
+		s, y := r.hidden().stream, nearOrAny(t, "y", target)
+		x := []float64{nearOrAny(t, "x", bounds.Norm), nearOrAny(t, "x", bounds.Norm)}
 		ok(r.Add(x, y))
 		first := slices.Clone(s.open)
 		clear(s.open)

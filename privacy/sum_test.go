@@ -36,6 +36,14 @@ func anyFloat(t *rapid.T, label string) float64 {
 	return math.Ldexp(rapid.Float64Range(-1, 1).Draw(t, label), rapid.IntRange(-1074, 1023).Draw(t, label+" exponent"))
 }
 
+// nearOrAny draws either close to the bound, where clipping begins, or anything.
+func nearOrAny(t *rapid.T, label string, bound float64) float64 {
+	if rapid.IntRange(0, 3).Draw(t, label+" is near") > 0 {
+		return bound * (float64(rapid.IntRange(-4, 4).Draw(t, label)) / 4)
+	}
+	return anyFloat(t, label)
+}
+
 // wantBoundedShift is the step of the proof that clipping must provide. It takes
 // the integers that one record adds in each of two worlds.
 func wantBoundedShift(t *rapid.T, s *stream, a, b []int64) {
@@ -65,7 +73,7 @@ func TestNoRecordMovesASumTooFar(t *testing.T) {
 		}
 		record := make([]float64, dim)
 		for i := range record {
-			record[i] = anyFloat(t, "entry")
+			record[i] = nearOrAny(t, "entry", size)
 		}
 		s := sum.hidden()
 		ok(sum.Add(record...))
@@ -78,7 +86,7 @@ func TestNoRecordMovesASumTooFar(t *testing.T) {
 }
 
 func TestClippingAtExtremeScales(t *testing.T) {
-	for _, c := range []struct{ norm, size, want float64 }{{3e-16, 4e307, 3e-16}, {1, 1e9, 1}, {1e-200, 1e-250, 5e-250}, {10, 1, 5}, {1e200, 1e300, 1e200}} {
+	for _, c := range []struct{ norm, size, want float64 }{{3e-16, 4e307, 3e-16}, {1, 1e9, 1}, {1e-200, 1e-250, 5e-250}, {10, 1, 5}, {4.5, 1, 4.5}, {1e200, 1e300, 1e200}} {
 		sum := must(NewVectorSum(nil, 2, c.norm, &Options{InsecureNoNoise: true}))
 		ok(sum.Add(3*c.size, -4*c.size))
 		ok(sum.Add(0, 0))
