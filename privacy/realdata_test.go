@@ -135,6 +135,9 @@ func TestDefaultOnRealData(t *testing.T) {
 			n := len(b.y)
 			exact := b.continual(Options{InsecureNoNoise: true}, 1, (*Regression).Fit)
 			wantVector(t, "theta without noise", exact(nil).Coefficients, leastSquares(b.x, b.y), 1e-5)
+			if want.name == "bike" || want.name == "protein" {
+				testenv.Long(t)
+			}
 			gap := b.medianGap(51, b.continual(Options{Horizon: int64(n)}, n, (*Regression).Fit))
 			wantGap(t, "default", gap, want.blt)
 			if published := b.medianGap(5, b.published(1.0/16)); n > 5000 && gap > published/10 {
