@@ -115,14 +115,14 @@ func (c *Consultations) rows(ctx context.Context, want shape) ([]consultation, e
 			}
 		}
 	}
-	err = numeric.SortByKey(ctx, rows, func(r *consultation) float64 { return r.features[0] }, func(a, b consultation) int {
+	err = numeric.SortByKey(ctx, rows, func(r *consultation) float64 { return float64(2*r.arm) + r.features[0] }, func(a, b consultation) int {
 		return cmp.Or(slices.Compare(a.features, b.features), cmp.Compare(a.weight, b.weight), a.arm-b.arm, a.answer-b.answer, a.outcome-b.outcome)
 	})
 	// Boosting reads the rows in order many times, so their features move along.
 	packed := make([]float64, 0, len(rows)*want.features)
 	for i := range rows {
 		packed = append(packed, rows[i].features...)
-		rows[i].features = packed[i*want.features : len(packed)]
+		rows[i].features = packed[i*want.features:]
 	}
 	return rows, err
 }

@@ -89,7 +89,12 @@ func online(r *bench.Run, rule pricing.Rule) error {
 			if err != nil {
 				return err
 			}
-			choice, _ := menu.Quote(1) // a refusal if one unit is not on offer
+			var choice pricing.Contract
+			if len(menu.Contracts) > 0 {
+				choice = menu.Contracts[0]
+			} else if menu.Divisible {
+				choice, _ = menu.Quote(1) // a divisible menu offers every quantity
+			}
 			if err := seller.Choose(choice); err != nil {
 				return err
 			}
