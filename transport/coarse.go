@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"math"
 	"slices"
@@ -42,7 +43,7 @@ func (j *job) coarseStart(in *instance, s side) ([]float64, error) {
 		caps = filled(len(caps), floats.Max(potentials[s]))
 	}
 	leaders[s] = nil
-	guess, _, err := j.transform(in.subset(leaders).cost, s, potentials[s.other()], caps, 1)
+	guess, err := j.transform(in.subset(leaders).cost, s, potentials[s.other()], caps, 1)
 	return settle(guess), err
 }
 
@@ -59,9 +60,12 @@ func (j *job) coarsen(in *instance) (coarse *instance, leaders [2][]int32, err e
 	}
 	parallel.Do(workers, 2, func(_, s int) {
 		if size := in.size(side(s)); size > smallestSide && groupSize*size >= in.size(side(s).other()) {
-			leaders[s], mass[s] = group(profiles[s], in.mass[s])
+			leaders[s], mass[s] = group(j.ctx, profiles[s], in.mass[s])
 		}
 	})
+	if err := j.ctx.Err(); err != nil {
+		return nil, leaders, err
+	}
 	coarse = in.subset(leaders)
 	coarse.mass = mass
 	if worthStoring(coarse.cost) {
@@ -146,12 +150,12 @@ func standardize(profiles []profile, used int) {
 
 // group returns the leaders of groups of like points, in order, and the masses
 // of those groups.
-func group(profiles []profile, mass []float64) (leaders []int32, groupMass []float64) {
+func group(ctx context.Context, profiles []profile, mass []float64) (leaders []int32, groupMass []float64) {
 	items := make([]keyed, len(profiles))
 	for i := range items {
 		items[i].index = int32(i)
 	}
-	bisect(profiles, items)
+	bisect(ctx, profiles, items)
 	gathered := make([]float64, len(mass))
 	for members := range slices.Chunk(items, groupSize) {
 		var center profile
@@ -174,8 +178,8 @@ func group(profiles []profile, mass []float64) (leaders []int32, groupMass []flo
 
 // bisect orders the items so that each run of groupSize is a cluster, by
 // halving them again and again along the line between two far members.
-func bisect(profiles []profile, items []keyed) {
-	if len(items) <= groupSize {
+func bisect(ctx context.Context, profiles []profile, items []keyed) {
+	if len(items) <= groupSize || ctx.Err() != nil {
 		return
 	}
 	from := farthest(profiles, items, &profiles[items[0].index])
@@ -187,8 +191,8 @@ func bisect(profiles []profile, items []keyed) {
 	}
 	half := splitPoint(len(items), groupSize)
 	selectLowest(items, half)
-	bisect(profiles, items[:half])
-	bisect(profiles, items[half:])
+	bisect(ctx, profiles, items[:half])
+	bisect(ctx, profiles, items[half:])
 }
 
 // farthest returns the profile most unlike from, among a sample of the items.

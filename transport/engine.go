@@ -6,9 +6,6 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
-
-	"github.com/quoin/quoin"
-	"github.com/quoin/quoin/internal/check"
 )
 
 // The exact engine is a network simplex on a small pool of arcs:
@@ -71,32 +68,6 @@ func (j *job) solve(in *instance, guess []float64) (*engine, error) {
 		}
 	}
 	return e, err
-}
-
-// costless returns the instance with every finite cost and price at 0.
-func (in *instance) costless() *instance {
-	zeroed := func(dst, values []float64) []float64 {
-		for k, value := range values {
-			if dst[k] = value; check.IsFinite(value) {
-				dst[k] = 0
-			}
-		}
-		return dst[:len(values)]
-	}
-	free := *in
-	for s, prices := range in.price {
-		free.price[s] = zeroed(make([]float64, len(prices)), prices)
-	}
-	if c, ok := in.cost.(*sparseCosts); ok {
-		free.cost = &sparseCosts{m: c.m, starts: c.starts, targets: c.targets, values: zeroed(make([]float64, len(c.values)), c.values)}
-		return &free
-	}
-	n, m := in.cost.dims()
-	free.cost = &lazyCosts{n: n, m: m, width: max(m, in.cost.bufferLen()), serial: true, read: func(buf []float64, i int) []float64 {
-		_, values := in.cost.row(buf[:in.cost.bufferLen()], i)
-		return zeroed(buf, values)
-	}}
-	return &free
 }
 
 func (j *job) run(in *instance, guess []float64, m mode) (*engine, error) {
@@ -175,7 +146,11 @@ func (e *engine) generate(round int, stranded bool) (int, error) {
 			return 0, err
 		}
 	}
-	return len(e.pool) - before, nil
+	added := len(e.pool) - before
+	if added > 0 && stranded && round == 7 {
+		return added, e.poolScarceArcs()
+	}
+	return added, nil
 }
 
 func (e *engine) price(s side, potentials bySide, keep int) error {
@@ -231,36 +206,6 @@ func (e *engine) raise() {
 	for v, limit := range e.truePrice {
 		e.pool[v].cost = min(limit, max(e.pool[v].cost, e.potential(int32(v))+e.step))
 	}
-}
-
-// checkHope fails if higher prices cannot place the stranded mass: every
-// lowered price already exceeds the cost of any path that it could take.
-func (e *engine) checkHope() error {
-	switch {
-	case e.mode == rough && e.raises >= 8:
-		return errNoGuess
-	case e.raises < 8:
-		return nil
-	case e.ceiling == 0:
-		largest, err := largestCost(e.ctx, e.in.cost)
-		if err != nil {
-			return err
-		}
-		e.ceiling = 2 * float64(e.root) * max(largest, largestFinite(e.truePrice), math.SmallestNonzeroFloat64)
-	}
-	var stranded [2]float64
-	for v := range e.root {
-		if !e.lowered(v) {
-			continue
-		}
-		if e.pool[v].cost <= e.ceiling {
-			return nil
-		}
-		if s, _ := e.point(v); e.nodes[v].parent == e.root {
-			stranded[s] += e.nodes[v].flow
-		}
-	}
-	return check.Errorf(pkg, quoin.ErrInfeasible, "the allowed pairs cannot carry %.6g of the mass that must move", max(stranded[sources], stranded[targets]))
 }
 
 // recenter moves the working prices of a problem with no true ones, if an

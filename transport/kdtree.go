@@ -1,6 +1,9 @@
 package transport
 
-import "math"
+import (
+	"context"
+	"math"
+)
 
 const (
 	treeAxes      = 4
@@ -44,14 +47,15 @@ func (c *cloud) point(i int) (p vector) {
 	return p
 }
 
-func newKDTree(c *cloud, weights []float64) *kdTree {
+// newKDTree leaves the tree unfinished if the context ends.
+func newKDTree(ctx context.Context, c *cloud, weights []float64) *kdTree {
 	t := &kdTree{points: make([]vector, c.size()), index: make([]int32, c.size()), potentials: make([]float64, c.size())}
 	copy(t.weights[:], weights)
 	items := make([]keyed, c.size())
 	for i := range items {
 		items[i].index = int32(i)
 	}
-	t.split(c, items, 0)
+	t.split(ctx, c, items, 0)
 	for i, item := range items {
 		t.index[i], t.points[i] = item.index, c.point(int(item.index))
 	}
@@ -59,7 +63,7 @@ func newKDTree(c *cloud, weights []float64) *kdTree {
 }
 
 // split adds the cell of the items, which start at begin, and those below it.
-func (t *kdTree) split(c *cloud, items []keyed, begin int) {
+func (t *kdTree) split(ctx context.Context, c *cloud, items []keyed, begin int) {
 	box, widest := cell{begin: int32(begin), end: int32(begin + len(items))}, 0
 	for k, axis := range c.axes {
 		low, high := math.Inf(1), math.Inf(-1)
@@ -74,7 +78,7 @@ func (t *kdTree) split(c *cloud, items []keyed, begin int) {
 	}
 	self := len(t.cells)
 	t.cells = append(t.cells, box)
-	if len(items) <= leafPoints {
+	if len(items) <= leafPoints || ctx.Err() != nil {
 		return
 	}
 	for i, item := range items {
@@ -82,9 +86,9 @@ func (t *kdTree) split(c *cloud, items []keyed, begin int) {
 	}
 	half := splitPoint(len(items), leafPoints)
 	selectLowest(items, half)
-	t.split(c, items[:half], begin)
+	t.split(ctx, c, items[:half], begin)
 	t.cells[self].right = int32(len(t.cells))
-	t.split(c, items[half:], begin+half)
+	t.split(ctx, c, items[half:], begin+half)
 }
 
 // offset returns the weighted difference p − q.

@@ -188,6 +188,21 @@ func TestRandomClouds(t *testing.T) {
 	}
 }
 
+// Only the diagonal is feasible, and pricing alone needs hundreds of rounds to find it.
+func TestOnePlanAmongManyPairs(t *testing.T) {
+	const n = 500
+	c := random(n, n, seeded(1).Float64)
+	for i := range n {
+		copy(c.RawRowView(i)[i+1:], filled(n, inf))
+	}
+	want := c.Trace() / n
+	c.PermuteCols(seeded(2).Perm(n), false)
+	res := certified(t, Problem{Cost: Dense{c}}, nil)
+	if wantNear(t, "objective", res.Objective, want, 1e-12); res.Rounds > 100 {
+		t.Errorf("%d rounds", res.Rounds)
+	}
+}
+
 // Any guess changes only the time taken.
 func TestWarmStart(t *testing.T) {
 	for seed := range trials(60) {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -180,7 +181,10 @@ func offerRow(lists []shortlist, bounds, values []float64, source int32, potenti
 
 func (j *job) searchTree(c *pointCosts, potentials []float64, lists []shortlist) error {
 	const batch = 128
-	tree, loop := c.to.index(c.weights), parallel.Loop{Workers: j.workers}
+	tree, loop := c.to.index(j.ctx, c.weights), parallel.Loop{Workers: j.workers}
+	if err := j.ctx.Err(); err != nil {
+		return err
+	}
 	gatherInto(tree.potentials, potentials, tree.index)
 	err := inBatches(j.ctx, loop, len(tree.cells), batch, func(_, k int) error {
 		tree.fit(&tree.cells[k])
@@ -202,19 +206,19 @@ func (j *job) searchTree(c *pointCosts, potentials []float64, lists []shortlist)
 }
 
 // index returns the cloud's k-d tree.
-func (c *cloud) index(weights []float64) *kdTree {
+func (c *cloud) index(ctx context.Context, weights []float64) *kdTree {
 	if c.tree == nil {
-		c.tree = newKDTree(c, weights)
+		c.tree = newKDTree(ctx, c, weights)
 	}
 	return c.tree
 }
 
 // transform returns the capped c-transform of the other side's potentials:
 // the most that each point of s can have, or +Inf if nothing limits it.
-func (j *job) transform(c costs, s side, potentials, caps []float64, keep int) ([]float64, []shortlist, error) {
+func (j *job) transform(c costs, s side, potentials, caps []float64, keep int) ([]float64, error) {
 	lists, err := j.search(c, s, potentials, caps, keep)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	out := slices.Clone(caps)
 	for p := range lists {
@@ -222,7 +226,7 @@ func (j *job) transform(c costs, s side, potentials, caps []float64, keep int) (
 			out[p] = items[0].value
 		}
 	}
-	return out, lists, nil
+	return out, nil
 }
 
 // settle gives the potential 0 to points that nothing limits.

@@ -18,7 +18,7 @@ func (e *engine) seed(targetGuess []float64) error {
 
 	var potentials bySide
 	caps := e.in.price
-	potentials[lead], _, err = e.transform(e.in.cost, lead, guess, caps[lead], e.seedArcs())
+	potentials[lead], err = e.transform(e.in.cost, lead, guess, caps[lead], e.seedArcs())
 	if err != nil {
 		return err
 	}
@@ -30,7 +30,7 @@ func (e *engine) seed(targetGuess []float64) error {
 	e.admit(lead, e.lists.of)
 	e.step = 4 * typicalGap(e.lists.of)
 
-	potentials[other], _, err = e.transform(e.in.cost, other, potentials[lead], caps[other], 2)
+	potentials[other], err = e.transform(e.in.cost, other, potentials[lead], caps[other], 2)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (e *engine) guess(targetGuess []float64) (guess []float64, err error) {
 	case targetGuess != nil && other == targets:
 		guess = slices.Clone(targetGuess)
 	case targetGuess != nil:
-		guess, _, err = e.transform(e.in.cost, sources, targetGuess, e.in.price[sources], 1)
+		guess, err = e.transform(e.in.cost, sources, targetGuess, e.in.price[sources], 1)
 	case e.mode != cautious:
 		guess, err = e.coarseStart(e.in, other)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/parallel"
 )
 
 // Options are the settings of the exact solver.
@@ -145,7 +146,14 @@ func (j *job) solveSupport(in *instance, start []float64, res *Result) error {
 	core := in.subset(kept)
 	if points, ok := core.cost.(*pointCosts); ok && points.searchable() {
 		// Neighbors in space become neighbors in memory.
-		order := [2][]int32{newKDTree(points.from, points.weights).index, newKDTree(points.to, points.weights).index}
+		var order [2][]int32
+		err := parallel.For(j.ctx, j.workers, 2, func(_, s int) error {
+			order[s] = newKDTree(j.ctx, [2]*cloud{points.from, points.to}[s], points.weights).index
+			return j.ctx.Err()
+		})
+		if err != nil {
+			return err
+		}
 		core = core.subset(order)
 		for s := range kept {
 			if kept[s] != nil {
@@ -199,7 +207,7 @@ func (j *job) coverMassless(in *instance, prices, potentials bySide) error {
 		if len(kept[s]) == 0 {
 			continue
 		}
-		values, _, err := j.transform(in.subset(kept).cost, s, gather(potentials[s.other()], kept[s.other()]), gather(prices[s], kept[s]), 1)
+		values, err := j.transform(in.subset(kept).cost, s, gather(potentials[s.other()], kept[s.other()]), gather(prices[s], kept[s]), 1)
 		if err != nil {
 			return err
 		}

@@ -89,7 +89,8 @@ func generate(rng *rand.Rand) [][]band {
 	for k := range seas {
 		peak, heading := 0.09+0.05*rng.Float64(), 360*rng.Float64()
 		for _, hertz := range floats.Span(make([]float64, 20), lowestHertz, highestHertz) {
-			seas[k] = append(seas[k], band{hertz, math.Exp(-math.Pow((hertz-peak)/0.03, 2)), heading, heading, 0.8, 0.5})
+			offset := (hertz - peak) / 0.03
+			seas[k] = append(seas[k], band{hertz, math.Exp(-offset * offset), heading, heading, 0.8, 0.5})
 		}
 	}
 	return seas
