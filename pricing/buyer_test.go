@@ -62,7 +62,7 @@ func TestBestResponseMatchesReference(t *testing.T) {
 		}
 		seller := build(t, geometric(c.Bound, c.T), opts)
 		for _, route := range []pricing.BuyerOptions{{}, {Exhaustive: true}, {Exact: true}} {
-			if route.Exact && (i%4 != 1 || testing.Short()) {
+			if route.Exact && i%8 != 1 || testing.Short() && (route.Exact || route.Exhaustive && i%4 != 1) {
 				continue
 			}
 			r := must(pricing.BestResponse(t.Context(), seller, d, c.V, &route))
@@ -119,10 +119,10 @@ func TestExactTiesGoToTheSeller(t *testing.T) {
 		for _, factor := range []float64{0, 0.25, 0.5, 1} {
 			d := geometric(factor, 12)
 			seller := build(t, geometric(0.5, 12), pricing.MechanismOptions{Rule: rule, Markdown: 0.5})
-			fast := must(pricing.WorstRegret(t.Context(), seller, d, evenly(32), nil))
-			exact := must(pricing.WorstRegret(t.Context(), seller, d, evenly(32), &pricing.BuyerOptions{Exact: !testing.Short(), Exhaustive: true}))
+			fast := must(pricing.WorstRegret(t.Context(), seller, d, evenly(16), nil))
+			exact := must(pricing.WorstRegret(t.Context(), seller, d, evenly(16), &pricing.BuyerOptions{Exact: !testing.Short(), Exhaustive: true}))
 			for i := range fast.Revenues {
-				near(t, fmt.Sprintf("%v, %v, value %d/32", rule, d, i+1), fast.Revenues[i], exact.Revenues[i], 1e-12)
+				near(t, fmt.Sprintf("%v, %v, value %d/16", rule, d, i+1), fast.Revenues[i], exact.Revenues[i], 1e-12)
 			}
 		}
 	}

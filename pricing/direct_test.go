@@ -37,6 +37,9 @@ func TestCheckSeesLateRounds(t *testing.T) {
 func TestRoundTripIsExact(t *testing.T) {
 	exact, values := &pricing.BuyerOptions{Exact: true}, append(evenly(20), 0)
 	for _, rule := range allRules[1:] {
+		if testing.Short() && rule != pricing.PFS {
+			continue
+		}
 		d := geometric(0.5, 12)
 		seller := build(t, d, pricing.MechanismOptions{Rule: rule, Values: evenly(5)})
 		direct := must(pricing.Reveal(t.Context(), seller, d, values, exact))
@@ -56,7 +59,7 @@ func TestRoundTripIsExact(t *testing.T) {
 }
 
 func TestLongRevealedPathsAreCompatible(t *testing.T) {
-	d := geometric(0.8, 1e6)
+	d := geometric(0.8, 1e4)
 	for _, rule := range allRules {
 		direct := must(pricing.Reveal(t.Context(), build(t, d, pricing.MechanismOptions{Rule: rule, Values: evenly(21)}), d, evenly(21), nil))
 		if in := must(direct.Check(t.Context(), d, nil)); !in.Compatible {

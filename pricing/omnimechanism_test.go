@@ -147,6 +147,9 @@ func TestEvaluateAndAudit(t *testing.T) {
 }
 
 func TestAskingDoesNotPayOnRealCards(t *testing.T) {
+	if testing.Short() {
+		t.Skip("fits five folds")
+	}
 	rows := realRows(t, "human_ai_cards.csv")
 	features := func(row []string) []float64 {
 		return []float64{parse(row[2]), float64(strings.Count(row[1], "A")), float64(strings.Count(row[1], "C"))}

@@ -89,6 +89,9 @@ func TestWorstRegretBetweenValues(t *testing.T) {
 		{pricing.MechanismOptions{Rule: pricing.PRRFES, Penalty: 2}, 12, big.NewRat(439, 64)},
 		{pricing.MechanismOptions{Rule: pricing.PFS, Penalty: 3}, 16, big.NewRat(4551, 896)},
 	} {
+		if testing.Short() && c.opts.Rule != pricing.PRRFES {
+			continue
+		}
 		d := geometric(0.5, c.rounds)
 		res := must(pricing.WorstRegret(t.Context(), build(t, d, c.opts), d, []float64{0, 1}, &pricing.BuyerOptions{Between: true}))
 		if res.ExactRegret.Cmp(c.want) != 0 || c.opts.Rule == pricing.PRRFES && res.Value != 233.0/256 {
@@ -162,11 +165,11 @@ func TestMinimaxOnLargeGrids(t *testing.T) {
 	}
 	near(t, "no discount", regret(geometric(1, 100), 100), 36.474, 5e-4)
 	near(t, "10 values", regret(geometric(0.9, 5000), 10), 6.0725, 5e-5)
-	near(t, "200 values", regret(geometric(0.9, 5000), 200), 7.4559, 5e-5)
 	if got := regret(must(pricing.NewHyperbolicDiscount(1, 1e4)), 20); got < 700 {
 		t.Errorf("hyperbolic regret %v, want hundreds although the total weight is under 10", got)
 	}
 	testenv.Long(t)
+	near(t, "200 values", regret(geometric(0.9, 5000), 200), 7.4559, 5e-5)
 	near(t, "400 values", regret(geometric(0.9, 5000), 400), 7.5209, 5e-5)
 	if got := regret(geometric(0.9, 20000), 1200); got < 7.5209 || got > 9.5 {
 		t.Errorf("regret %v where the lowest quantity underflows, want between 7.52 and 9.5", got)

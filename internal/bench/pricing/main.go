@@ -12,6 +12,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/bench"
 	"github.com/quoin/quoin/pricing"
 )
@@ -22,14 +23,19 @@ func main() {
 		for _, rule := range []pricing.Rule{pricing.Phased, pricing.Tariff, pricing.Minimax} {
 			err = cmp.Or(err, growth(r, fmt.Sprintf("%v regret, rounds", rule), 1e6, 1e9, 2, regret(rule)), online(r, rule))
 		}
-		return cmp.Or(err,
+		steps := map[int]int64{}
+		err = cmp.Or(err,
 			growth(r, "Misranking, rows", 2e4, 2e5, 15, misranking),
 			growth(r, "Scales.Misranking, levels", 1e3, 1e4, 15, exactMisranking),
 			growth(r, "Equilibrium, creators", 100, 1000, 15, equilibrium),
 			growth(r, "Welfare, rows", 1e4, 1e5, 15, welfare),
 			growth(r, "SplitBudget, rows", 3e3, 3e4, 15, splitBudget),
-			growth(r, "Fit of 10 steps, rows", 1e4, 1e5, 15, fit(10)),
-			growth(r, "Fit to the end, rows", 1e4, 1e5, 15, fit(0)))
+			growth(r, "Fit of 10 steps, rows", 1e4, 1e5, 15, fit(10, steps)),
+			growth(r, "Fit to the end, rows", 1e4, 1e5, 15, fit(0, steps)))
+		if r.Wants("Fit to the end") {
+			r.Report("Fit to the end, steps", "%d at 1e+04\t%d at 1e+05", steps[1e4], steps[1e5])
+		}
+		return err
 	})
 }
 
@@ -149,7 +155,8 @@ func splitBudget(rows int) func() error {
 	}
 }
 
-func fit(steps int) job {
+// fit records in steps how many each size took: more rows support more corrections.
+func fit(limit int, steps map[int]int64) job {
 	return func(rows int) func() error {
 		rng, features := rand.New(rand.NewPCG(1, 1)), mat.NewDense(rows, 2, nil)
 		log := &pricing.Consultations{Features: features}
@@ -160,8 +167,9 @@ func fit(steps int) job {
 			log.Arms, log.Propensities = append(log.Arms, i%2), append(log.Propensities, 0.5)
 			log.Outcomes, log.Answers = append(log.Outcomes, outcome), append(log.Answers, outcome^int(0.4*(1-skill)+rng.Float64()))
 		}
+		count := func(p quoin.Progress) { steps[rows] = p.Done }
 		return func() error {
-			return failure(log.Fit(context.Background(), &pricing.OmnimechanismOptions{MaxIterations: steps}))
+			return failure(log.Fit(context.Background(), &pricing.OmnimechanismOptions{MaxIterations: limit, Progress: count}))
 		}
 	}
 }
