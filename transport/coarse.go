@@ -43,7 +43,7 @@ func (j *job) coarseStart(in *instance, s side) ([]float64, error) {
 		caps = filled(len(caps), floats.Max(potentials[s]))
 	}
 	leaders[s] = nil
-	guess, err := j.transform(in.subset(leaders).cost, s, potentials[s.other()], caps, 1)
+	guess, err := j.transform(in.subset(leaders).cost, s, potentials[s.other()], caps)
 	return settle(guess), err
 }
 

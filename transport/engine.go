@@ -156,20 +156,36 @@ func (e *engine) generate(round int, stranded bool) (int, error) {
 func (e *engine) price(s side, potentials bySide, keep int) error {
 	bounds := slices.Clone(potentials[s])
 	floats.AddConst(-2*e.tolerance, bounds) // twice, so that what is pooled can enter
-	lists, err := e.search(e.in.cost, s, potentials[s.other()], bounds, keep)
-	if err == nil {
-		e.admit(s, lists)
-	}
-	return err
+	return e.admit(s, potentials[s.other()], bounds, keep, nil)
 }
 
-// admit pools the arcs of a side's lists.
-func (e *engine) admit(s side, lists []shortlist) {
-	for p := range lists {
-		for _, c := range lists[p].items {
-			e.pool = append(e.pool, e.arc(s, p, int(c.partner), c.cost))
+// admit pools the arcs that [job.search] finds for a side. If visit is not nil,
+// it is shown each list that has any.
+func (e *engine) admit(s side, potentials, bounds []float64, keep int, visit func(p int, found []candidate)) error {
+	// The lists of a whole large cloud would take as much memory as the pool.
+	partSize := len(bounds)
+	if _, points := e.in.cost.(*pointCosts); points {
+		partSize = min(partSize, 1<<13)
+	}
+	for first := 0; first < len(bounds); first += partSize {
+		c, end := e.in.cost, min(first+partSize, len(bounds))
+		if partSize < len(bounds) {
+			c = c.(*pointCosts).part(s, first, end)
+		}
+		lists, err := e.search(c, s, potentials, bounds[first:end], keep)
+		if err != nil {
+			return err
+		}
+		for k, list := range lists {
+			for _, found := range list.items {
+				e.pool = append(e.pool, e.arc(s, first+k, int(found.partner), found.cost))
+			}
+			if visit != nil && len(list.items) > 0 {
+				visit(first+k, list.items)
+			}
 		}
 	}
+	return nil
 }
 
 func (e *engine) arc(s side, p, partner int, cost float64) arc {

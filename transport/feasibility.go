@@ -37,11 +37,9 @@ func (e *engine) poolScarceArcs() error {
 			continue
 		}
 		floats.Scale(-min(2*(largest+math.SmallestNonzeroFloat64), math.MaxFloat64/maxPoints), potentials) // so that degree outweighs cost
-		lists, err := e.search(c, s, potentials, filled(e.in.size(s), math.Inf(1)), 2)
-		if err != nil {
+		if err := e.admit(s, potentials, filled(e.in.size(s), math.Inf(1)), 2, nil); err != nil {
 			return err
 		}
-		e.admit(s, lists)
 	}
 	return nil
 }

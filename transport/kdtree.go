@@ -49,7 +49,8 @@ func (c *cloud) point(i int) (p vector) {
 
 // newKDTree leaves the tree unfinished if the context ends.
 func newKDTree(ctx context.Context, c *cloud, weights []float64) *kdTree {
-	t := &kdTree{points: make([]vector, c.size()), index: make([]int32, c.size()), potentials: make([]float64, c.size())}
+	t := &kdTree{points: make([]vector, c.size()), index: make([]int32, c.size())}
+	t.potentials, t.cells = filled(c.size(), math.NaN()), make([]cell, 0, 2*(c.size()/leafPoints+1))
 	copy(t.weights[:], weights)
 	items := make([]keyed, c.size())
 	for i := range items {
@@ -95,6 +96,15 @@ func (t *kdTree) split(ctx context.Context, c *cloud, items []keyed, begin int) 
 func (t *kdTree) offset(p, q *vector) (a, b, c, d float64) {
 	w := &t.weights
 	return (p[0] - q[0]) * w[0], (p[1] - q[1]) * w[1], (p[2] - q[2]) * w[2], (p[3] - q[3]) * w[3]
+}
+
+// load sets the potentials, and reports whether the cells need fitting again.
+func (t *kdTree) load(potentials []float64) (changed bool) {
+	for k, p := range t.index {
+		changed = changed || t.potentials[k] != potentials[p]
+		t.potentials[k] = potentials[p]
+	}
+	return changed
 }
 
 // fit prepares a cell's bound for the current potentials.

@@ -242,6 +242,16 @@ func (c *pointCosts) subset(sources, targets []int32) costs {
 	return c.between(c.from.subset(sources), c.to.subset(targets))
 }
 
+// part keeps a run of one side's points, in place.
+func (c *pointCosts) part(s side, first, end int) costs {
+	clouds, run := [2]*cloud{c.from, c.to}, &cloud{}
+	for _, axis := range clouds[s].axes {
+		run.axes = append(run.axes, axis[first:end])
+	}
+	clouds[s] = run
+	return c.between(clouds[sources], clouds[targets])
+}
+
 func (c *pointCosts) transposed() costs { return c.between(c.to, c.from) }
 
 func (c *pointCosts) between(from, to *cloud) *pointCosts {

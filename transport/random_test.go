@@ -162,10 +162,10 @@ func TestHugeUnusedCosts(t *testing.T) {
 
 // These are large enough for several coarse levels, and for the k-d tree.
 func TestRandomClouds(t *testing.T) {
-	for seed := range trials(25) {
+	for seed := range trials(21) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			rng := seeded(seed)
-			sizes := [][2]int{{400, 500}, {30, 2500}, {2500, 30}, {2100, 300}, {300, 2100}}[seed%5]
+			sizes := [][2]int{{400, 500}, {30, 2500}, {2500, 30}, {2100, 300}, {300, 2100}, {8300, 40}, {40, 8300}}[seed%7]
 			axes, grain, scale := 1+rng.IntN(5), []float64{2, 10, 1e9}[rng.IntN(3)], []float64{1, 1e-100, 1e100}[rng.IntN(3)]
 			next := func() float64 { return scale * (math.Round(rng.NormFloat64()*grain) + 0.5) / grain }
 			mass := func() float64 { return math.Pow(rng.Float64(), 4) * float64(min(1, rng.IntN(20))) }

@@ -185,16 +185,17 @@ func (j *job) searchTree(c *pointCosts, potentials []float64, lists []shortlist)
 	if err := j.ctx.Err(); err != nil {
 		return err
 	}
-	gatherInto(tree.potentials, potentials, tree.index)
-	err := inBatches(j.ctx, loop, len(tree.cells), batch, func(_, k int) error {
-		tree.fit(&tree.cells[k])
-		return nil
-	})
-	if err != nil {
-		return err
+	if tree.load(potentials) {
+		err := inBatches(j.ctx, loop, len(tree.cells), batch, func(_, k int) error {
+			tree.fit(&tree.cells[k])
+			return nil
+		})
+		if err != nil {
+			return err
+		}
 	}
 	tried := make([]int64, len(lists)/batch+1)
-	err = inBatches(j.ctx, loop, len(lists), batch, func(_, i int) error {
+	err := inBatches(j.ctx, loop, len(lists), batch, func(_, i int) error {
 		x := c.from.point(i)
 		tried[i/batch] += tree.search(0, &x, &lists[i], uint32(i))
 		return nil
@@ -215,8 +216,8 @@ func (c *cloud) index(ctx context.Context, weights []float64) *kdTree {
 
 // transform returns the capped c-transform of the other side's potentials:
 // the most that each point of s can have, or +Inf if nothing limits it.
-func (j *job) transform(c costs, s side, potentials, caps []float64, keep int) ([]float64, error) {
-	lists, err := j.search(c, s, potentials, caps, keep)
+func (j *job) transform(c costs, s side, potentials, caps []float64) ([]float64, error) {
+	lists, err := j.search(c, s, potentials, caps, 1)
 	if err != nil {
 		return nil, err
 	}

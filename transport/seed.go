@@ -18,7 +18,14 @@ func (e *engine) seed(targetGuess []float64) error {
 
 	var potentials bySide
 	caps := e.in.price
-	potentials[lead], err = e.transform(e.in.cost, lead, guess, caps[lead], e.seedArcs())
+	var gaps []float64 // between a point's best partner and its ninth best
+	potentials[lead] = slices.Clone(caps[lead])
+	err = e.admit(lead, guess, caps[lead], e.seedArcs(), func(p int, found []candidate) {
+		potentials[lead][p] = found[0].value
+		if gap := found[min(8, len(found)-1)].value - found[0].value; gap > 0 {
+			gaps = append(gaps, gap)
+		}
+	})
 	if err != nil {
 		return err
 	}
@@ -27,15 +34,16 @@ func (e *engine) seed(targetGuess []float64) error {
 	}
 	capAt(potentials[lead], caps[lead])
 	settle(potentials[lead])
-	e.admit(lead, e.lists.of)
-	e.step = 4 * typicalGap(e.lists.of)
+	if len(gaps) > 0 {
+		e.step = 4 * lowest(gaps, len(gaps)/4)
+	}
 
-	potentials[other], err = e.transform(e.in.cost, other, potentials[lead], caps[other], 2)
+	potentials[other] = slices.Clone(caps[other])
+	err = e.admit(other, potentials[lead], caps[other], 2, func(p int, found []candidate) { potentials[other][p] = found[0].value })
 	if err != nil {
 		return err
 	}
 	settle(potentials[other])
-	e.admit(other, e.lists.of)
 
 	if e.mode == cautious {
 		e.step = min(e.step, max(largestFinite(potentials[sources]), largestFinite(potentials[targets])))
@@ -55,7 +63,7 @@ func (e *engine) seed(targetGuess []float64) error {
 }
 
 // seedArcs is how many arcs each leading point starts with. More save rounds of
-// pricing, but their lists are most of the memory of a large problem.
+// pricing, but they are most of the memory of a large problem.
 func (e *engine) seedArcs() int {
 	if e.in.size(e.lead) > 1<<16 {
 		return 12
@@ -70,7 +78,7 @@ func (e *engine) guess(targetGuess []float64) (guess []float64, err error) {
 	case targetGuess != nil && other == targets:
 		guess = slices.Clone(targetGuess)
 	case targetGuess != nil:
-		guess, err = e.transform(e.in.cost, sources, targetGuess, e.in.price[sources], 1)
+		guess, err = e.transform(e.in.cost, sources, targetGuess, e.in.price[sources])
 	case e.mode != cautious:
 		guess, err = e.coarseStart(e.in, other)
 	}
@@ -136,23 +144,6 @@ func (e *engine) budgetCaps(leadPotentials, otherPotentials []float64) (caps byS
 	caps[e.lead] = filled(len(leadPotentials), threshold)
 	caps[e.lead.other()] = filled(len(otherPotentials), floats.Max(otherPotentials))
 	return caps
-}
-
-// typicalGap returns the lower quartile of the positive gaps between a point's
-// best partner and its ninth best, or 0 if there is none.
-func typicalGap(lists []shortlist) float64 {
-	var gaps []float64
-	for _, list := range lists {
-		if items := list.items; len(items) > 1 {
-			if gap := items[min(8, len(items)-1)].value - items[0].value; gap > 0 {
-				gaps = append(gaps, gap)
-			}
-		}
-	}
-	if len(gaps) == 0 {
-		return 0
-	}
-	return lowest(gaps, len(gaps)/4)
 }
 
 // smallestCost returns the least |cost| that is not 0, or 1 if there is none.

@@ -207,7 +207,7 @@ func (j *job) coverMassless(in *instance, prices, potentials bySide) error {
 		if len(kept[s]) == 0 {
 			continue
 		}
-		values, err := j.transform(in.subset(kept).cost, s, gather(potentials[s.other()], kept[s.other()]), gather(prices[s], kept[s]), 1)
+		values, err := j.transform(in.subset(kept).cost, s, gather(potentials[s.other()], kept[s.other()]), gather(prices[s], kept[s]))
 		if err != nil {
 			return err
 		}

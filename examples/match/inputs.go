@@ -56,6 +56,9 @@ func (in *inputs) problem(p *cli.Program) (problem transport.Problem, err error)
 		source, sourceErr := table.ReadMatrix(in.points[0])
 		target, targetErr := table.ReadMatrix(in.points[1])
 		problem.Cost, err = transport.Points{Source: source, Target: target}, cmp.Or(sourceErr, targetErr)
+		if err == nil {
+			orderColumns(target, columnNames(in.points[1]), columnNames(in.points[0]))
+		}
 	default:
 		err = errors.New("give either -cost, or both -source and -target")
 	}
@@ -65,6 +68,36 @@ func (in *inputs) problem(p *cli.Program) (problem transport.Problem, err error)
 	return problem, cmp.Or(err,
 		readVector(&problem.SourceMass, in.mass[0]), readVector(&problem.TargetMass, in.mass[1]),
 		readPrices(&problem.SourcePrice, in.price[0]), readPrices(&problem.TargetPrice, in.price[1]))
+}
+
+// columnNames returns a table's header in lower case, or nil if it has none.
+func columnNames(path string) (names []string) {
+	t, err := table.Read(path)
+	if err != nil {
+		return nil // an array, as the file has been read once already
+	}
+	for _, name := range t.Header {
+		if name == "" || strings.ContainsAny(name[:1], "+-.0123456789") {
+			return nil
+		}
+		names = append(names, strings.ToLower(name))
+	}
+	return names
+}
+
+// orderColumns puts columns in the wanted order, if they have the wanted names.
+func orderColumns(points *mat.Dense, names, wanted []string) {
+	var order []int
+	for _, name := range wanted {
+		k := slices.Index(names, name)
+		if k < 0 || slices.Contains(order, k) {
+			return
+		}
+		order = append(order, k)
+	}
+	if _, axes := points.Dims(); len(order) == axes && len(names) == axes {
+		points.PermuteCols(order, false)
+	}
 }
 
 func readVector(dst *[]float64, path string) (err error) {

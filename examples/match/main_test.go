@@ -33,6 +33,13 @@ func TestFiles(t *testing.T) {
 	}
 }
 
+func TestColumnsMatchByName(t *testing.T) {
+	source, target := clitest.File(t, "x.csv", "r,g,b\n1,2,3\n"), clitest.File(t, "y.csv", "B,R,G\n3,1,2\n")
+	if got := clitest.JSON[report](t, run, "-source", source, "-target", target); got.Objective != 0 {
+		t.Errorf("objective = %v between equal points", got.Objective)
+	}
+}
+
 func TestBadInput(t *testing.T) {
 	cost := clitest.File(t, "cost.csv", "1.5,inf\n2.5,inf\n")
 	clitest.Fails(t, run, "cannot carry", "-cost", cost)

@@ -30,7 +30,7 @@ func (b band) energy(degrees float64) float64 {
 
 func cos(degrees float64) float64 { return math.Cos(degrees * math.Pi / 180) }
 
-// read returns the bands of one record in every few. Blank cells are 0.
+// read returns the bands of one record in every few. Blank measurements are 0.
 func read(path string, every int) ([][]band, error) {
 	t, err := table.Read(path)
 	if err != nil {
@@ -70,7 +70,7 @@ func readBand(t *table.Table, row int) (band, error) {
 	var values [6]float64
 	for k, name := range []string{"freq_hz", "density", "alpha1", "alpha2", "r1", "r2"} {
 		column, err := t.Column(name)
-		if err == nil && t.Cell(row, column) != "" {
+		if err == nil && (k == 0 || t.Cell(row, column) != "") {
 			values[k], err = t.Float(row, column)
 		}
 		if err != nil {
