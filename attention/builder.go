@@ -144,6 +144,9 @@ func (b *builder[T]) start(ctx context.Context) (err error) {
 	for t, lse := range o.OutsideLSE {
 		outside[t] = logAddExp(outside[t], lse)
 	}
+	if o.Method == TopAttention {
+		linalg.Fill(outside, math.Inf(-1)) // every probe counts alike
+	}
 	linalg.Scale(probes.Data, *o.Scale, probes.Data)
 	b.gram, err = newProbeGram(ctx, b.pairs, probes, outside, loop)
 	return err

@@ -49,7 +49,13 @@ func TestCompressReference(t *testing.T) {
 		row0 := newMatrix[float64](1, len(c.K))
 		ok(t, b.gram.columns(t.Context(), row0, []int{0}))
 		got := slices.Concat(b.gram.diagonal, row0.Data, b.gram.rowSums)
-		floats.Scale(b.pairs.valueUnit*b.pairs.valueUnit, got)
+		unit := b.pairs.valueUnit
+		if c.OutsideLSE != nil { // the reference does not divide the probes' shares by the largest
+			_, lse := naive(opts.Probes, input.Keys, input.Values, ExactOptions{Scale: &c.Scale, LogWeights: c.LogWeights})
+			floats.Sub(lse, c.OutsideLSE)
+			unit *= sigmoid(floats.Max(lse))
+		}
+		floats.Scale(unit*unit, got)
 		nearRelative(t, c.Kernel+" Gram matrix", got, slices.Concat(c.Diagonal, c.Row0, c.RowSums), 1e-9)
 		if !slices.Equal(b.greedy.order, c.Order) {
 			t.Fatalf("%s: order %v, want %v", c.Kernel, b.greedy.order, c.Order)

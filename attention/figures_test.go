@@ -108,6 +108,9 @@ func TestRealBidirectionalHeads(t *testing.T) {
 		probes, tests := every(q, 3, 8), every(q, 0, 8)
 		truth, norm := exact(tests, k, v, nil), largestNorm(q)
 		run := func(t *testing.T, size int, want map[string]float64) {
+			if size > 64 || head.File != ocrHeads[3] {
+				testenv.Long(t)
+			}
 			for name, o := range map[string]coresetOptions{
 				"probe_refit": {Probes: probes}, "probe_subset": {Probes: probes, Method: Subset}, "top_probe": {Probes: probes, Method: TopAttention},
 				"ball_refit": {QueryNorm: &norm}, "ball_subset": {QueryNorm: &norm, Method: Subset},
@@ -116,11 +119,8 @@ func TestRealBidirectionalHeads(t *testing.T) {
 				about(t, fmt.Sprint(head.File, " ", name, " ", size), frobeniusError(attendTo(tests, c, nil), truth), want[name], 0.1)
 			}
 		}
-		run(t, 64, head.Size64)
-		t.Run("256", func(t *testing.T) {
-			testenv.Long(t)
-			run(t, 256, head.Size256)
-		})
+		t.Run("64", func(t *testing.T) { run(t, 64, head.Size64) })
+		t.Run("256", func(t *testing.T) { run(t, 256, head.Size256) })
 	}
 }
 

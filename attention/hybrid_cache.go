@@ -7,7 +7,6 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
-	"github.com/quoin/quoin/internal/linalg"
 )
 
 // A HybridCache is the [Cache] whose size is fixed: a few exact slots, and a
@@ -182,8 +181,11 @@ func (s *hybridState[T]) stepHead(h int, out, query, key, value []T, scale float
 	far, fit := &s.far[h], &calibration[h]
 	far.write(s.evictedKey, s.evictedValue, s.rule, fit.Decay, fit.Strength)
 	convert(s.query, query)
-	features := far.features(s.query, scale, lse)
-	share := sigmoid(linalg.Dot(features[:], fit.Share[:]))
+	var logit float64
+	for i, feature := range far.features(s.query, scale, lse) {
+		logit += fit.Share[i] * feature
+	}
+	share := sigmoid(logit)
 	far.read(s.output, s.query, s.rule, fit.Readout)
 	for i, x := range s.output {
 		out[i] = T((1-share)*float64(out[i]) + share*x)

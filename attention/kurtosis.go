@@ -106,8 +106,13 @@ func ResidualCumulants(x, f []float64) ([5]float64, error) {
 	var fourth [5]float64
 	for i := range x {
 		a, b := x[i]-xMean, f[i]-fMean
-		floats.Add(second[:], []float64{a * a, a * b, b * b})
-		floats.Add(fourth[:], []float64{a * a * a * a, a * a * a * b, a * a * b * b, a * b * b * b, b * b * b * b})
+		squares := [...]float64{a * a, a * b, b * b}
+		for power, square := range squares {
+			second[power] += square
+		}
+		for power := range fourth {
+			fourth[power] += squares[power/2] * squares[(power+1)/2]
+		}
 	}
 	floats.Scale(1/float64(len(x)), second[:])
 	floats.Scale(1/float64(len(x)), fourth[:])

@@ -62,7 +62,7 @@ func (c *CompressedCache[T]) compressHead(ctx context.Context, head int, q Tenso
 		recent = cmp.Or(recent, min(16, c.Budget/2))
 	}
 	if c.Method == Uniform {
-		o.Src = s.seed.Sub(head).Stream(int(s.seen))
+		o.Src = s.seed.Sub(head).Stream(int(s.seen) + q.Tokens)
 	}
 	o.Protect = sequence(kept.len()-recent, kept.len())
 	return newBuilder(kept, o).build(ctx, c.Budget)
