@@ -18,25 +18,30 @@ func TestGenerated(t *testing.T) {
 	}
 }
 
-func TestRealData(t *testing.T) {
+// wantScores compares the F1 of each pricing, and then the accuracy of the first two.
+func wantScores(t *testing.T, want []float64, file string, args ...string) {
 	if testing.Short() {
-		t.Skip("hundreds of solves")
+		t.Skip("dozens of large solves")
 	}
-	digits, cancer := testenv.Data(t, "transport", "digits.csv"), testenv.Data(t, "transport", "breast_cancer.csv")
-	for _, c := range []struct {
-		args []string
-		want []float64
-	}{
-		{[]string{"-data", digits}, []float64{0.855, 0.875, 0.792, 0.971, 0.975}},
-		{[]string{"-data", digits, "-price", "1"}, []float64{0.855, 0.518}},
-		{[]string{"-data", cancer, "-label", "malignant", "-standardize", "-covariate", "each"}, []float64{0.841, 0.855, 0.821, 0.841, 0.858}},
-	} {
-		r := clitest.JSON[report](t, run, c.args...)
-		got := []float64{r.F1["uniform"], r.F1["priced"], r.F1["reversed"], r.Accuracy["uniform"], r.Accuracy["priced"]}
-		if diff := cmp.Diff(c.want, got[:len(c.want)], cmpopts.EquateApprox(0, 0.01)); diff != "" {
-			t.Errorf("%v:\n%s", c.args, diff)
-		}
+	r := clitest.JSON[report](t, run, append(args, "-data", testenv.Data(t, "transport", file))...)
+	got := []float64{r.F1["uniform"], r.F1["priced"], r.F1["reversed"], r.Accuracy["uniform"], r.Accuracy["priced"]}
+	if diff := cmp.Diff(want, got[:len(want)], cmpopts.EquateApprox(0, 0.01)); diff != "" {
+		t.Error(diff)
 	}
+}
+
+func TestDigits(t *testing.T) {
+	wantScores(t, []float64{0.855, 0.875, 0.792, 0.971, 0.975}, "digits.csv")
+}
+
+func TestHighPricesOverwhelmTheDistances(t *testing.T) {
+	testenv.Long(t)
+	wantScores(t, []float64{0.855, 0.518}, "digits.csv", "-price", "1")
+}
+
+func TestBreastCancer(t *testing.T) {
+	testenv.Long(t)
+	wantScores(t, []float64{0.841, 0.855, 0.821, 0.841, 0.858}, "breast_cancer.csv", "-label", "malignant", "-standardize", "-covariate", "each")
 }
 
 func TestBadInput(t *testing.T) {
