@@ -5,16 +5,16 @@
 package linalg
 
 //go:noescape
-func dotsAVX2F32(dst []float32, dstStride int, x []float32, xStride int, xRows int, a []float32, aStride int, aRows int, depth int)
+func dotsAVX2F32(dst []float32, dstStride int, x []float32, xStride int, xRows int, a []float32, aStride int, aRows int, depth int, ahead int)
 
 //go:noescape
-func dotsAVX2F64(dst []float64, dstStride int, x []float64, xStride int, xRows int, a []float64, aStride int, aRows int, depth int)
+func dotsAVX2F64(dst []float64, dstStride int, x []float64, xStride int, xRows int, a []float64, aStride int, aRows int, depth int, ahead int)
 
 //go:noescape
-func dotsAVX512F32(dst []float32, dstStride int, x []float32, xStride int, xRows int, a []float32, aStride int, aRows int, depth int)
+func dotsAVX512F32(dst []float32, dstStride int, x []float32, xStride int, xRows int, a []float32, aStride int, aRows int, depth int, ahead int)
 
 //go:noescape
-func dotsAVX512F64(dst []float64, dstStride int, x []float64, xStride int, xRows int, a []float64, aStride int, aRows int, depth int)
+func dotsAVX512F64(dst []float64, dstStride int, x []float64, xStride int, xRows int, a []float64, aStride int, aRows int, depth int, ahead int)
 
 func init() {
 	dotsKernel.set(avx2, dotsAVX2F32, dotsAVX2F64)

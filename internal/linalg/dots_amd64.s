@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-// func dotsAVX2F32(dst []float32, dstStride int, x []float32, xStride int, xRows int, a []float32, aStride int, aRows int, depth int)
-// Requires: AVX, FMA3
-TEXT ·dotsAVX2F32(SB), NOSPLIT, $0-120
+// func dotsAVX2F32(dst []float32, dstStride int, x []float32, xStride int, xRows int, a []float32, aStride int, aRows int, depth int, ahead int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dotsAVX2F32(SB), NOSPLIT, $0-128
 	MOVQ dst_base+0(FP), AX
 	MOVQ a_base+72(FP), CX
 	MOVQ aStride+96(FP), DX
@@ -33,10 +33,16 @@ loop3:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x02, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000008, R11
 	JL     done7
 
 loop6:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	ADDQ        $0x00000080, R12
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(BX*1), Y9
 	VMOVUPS     (R10), Y10
@@ -135,10 +141,16 @@ loop9:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x02, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000008, R11
 	JL     done13
 
 loop12:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	ADDQ        $0x00000080, R12
 	VMOVUPS     (DI), Y4
 	VMOVUPS     (R10), Y5
 	VFMADD231PS Y5, Y4, Y0
@@ -212,9 +224,9 @@ DATA lanemask<>+48(SB)/8, $0x0000000000000000
 DATA lanemask<>+56(SB)/8, $0x0000000000000000
 GLOBL lanemask<>(SB), RODATA|NOPTR, $64
 
-// func dotsAVX2F64(dst []float64, dstStride int, x []float64, xStride int, xRows int, a []float64, aStride int, aRows int, depth int)
-// Requires: AVX, FMA3
-TEXT ·dotsAVX2F64(SB), NOSPLIT, $0-120
+// func dotsAVX2F64(dst []float64, dstStride int, x []float64, xStride int, xRows int, a []float64, aStride int, aRows int, depth int, ahead int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·dotsAVX2F64(SB), NOSPLIT, $0-128
 	MOVQ dst_base+0(FP), AX
 	MOVQ a_base+72(FP), CX
 	MOVQ aStride+96(FP), DX
@@ -241,10 +253,16 @@ loop3:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x03, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000004, R11
 	JL     done7
 
 loop6:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	ADDQ        $0x00000080, R12
 	VMOVUPS     (DI), Y8
 	VMOVUPS     (DI)(BX*1), Y9
 	VMOVUPS     (R10), Y10
@@ -343,10 +361,16 @@ loop9:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x03, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000004, R11
 	JL     done13
 
 loop12:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	ADDQ        $0x00000080, R12
 	VMOVUPS     (DI), Y4
 	VMOVUPS     (R10), Y5
 	VFMADD231PD Y5, Y4, Y0
@@ -410,9 +434,9 @@ done1:
 	VZEROUPPER
 	RET
 
-// func dotsAVX512F32(dst []float32, dstStride int, x []float32, xStride int, xRows int, a []float32, aStride int, aRows int, depth int)
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
-TEXT ·dotsAVX512F32(SB), NOSPLIT, $0-120
+// func dotsAVX512F32(dst []float32, dstStride int, x []float32, xStride int, xRows int, a []float32, aStride int, aRows int, depth int, ahead int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2, MMX+
+TEXT ·dotsAVX512F32(SB), NOSPLIT, $0-128
 	MOVQ dst_base+0(FP), AX
 	MOVQ a_base+72(FP), CX
 	MOVQ aStride+96(FP), DX
@@ -447,10 +471,18 @@ loop3:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x02, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000010, R11
 	JL     done7
 
 loop6:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	PREFETCHT1  128(R12)
+	PREFETCHT1  192(R12)
+	ADDQ        $0x00000100, R12
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(BX*1), Z17
 	VMOVUPS     (R8), Z18
@@ -611,10 +643,18 @@ loop9:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x02, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000010, R11
 	JL     done13
 
 loop12:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	PREFETCHT1  128(R12)
+	PREFETCHT1  192(R12)
+	ADDQ        $0x00000100, R12
 	VMOVUPS     (DI), Z12
 	VMOVUPS     (DI)(BX*1), Z13
 	VMOVUPS     (R8), Z14
@@ -746,10 +786,18 @@ loop15:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x02, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000010, R11
 	JL     done19
 
 loop18:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	PREFETCHT1  128(R12)
+	PREFETCHT1  192(R12)
+	ADDQ        $0x00000100, R12
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(BX*1), Z9
 	VMOVUPS     (R10), Z10
@@ -852,10 +900,18 @@ loop21:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x02, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000010, R11
 	JL     done25
 
 loop24:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	PREFETCHT1  128(R12)
+	PREFETCHT1  192(R12)
+	ADDQ        $0x00000100, R12
 	VMOVUPS     (DI), Z4
 	VMOVUPS     (R10), Z5
 	VFMADD231PS Z5, Z4, Z0
@@ -921,9 +977,9 @@ done1:
 	VZEROUPPER
 	RET
 
-// func dotsAVX512F64(dst []float64, dstStride int, x []float64, xStride int, xRows int, a []float64, aStride int, aRows int, depth int)
-// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2
-TEXT ·dotsAVX512F64(SB), NOSPLIT, $0-120
+// func dotsAVX512F64(dst []float64, dstStride int, x []float64, xStride int, xRows int, a []float64, aStride int, aRows int, depth int, ahead int)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL, BMI2, MMX+
+TEXT ·dotsAVX512F64(SB), NOSPLIT, $0-128
 	MOVQ dst_base+0(FP), AX
 	MOVQ a_base+72(FP), CX
 	MOVQ aStride+96(FP), DX
@@ -958,10 +1014,18 @@ loop3:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x03, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000008, R11
 	JL     done7
 
 loop6:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	PREFETCHT1  128(R12)
+	PREFETCHT1  192(R12)
+	ADDQ        $0x00000100, R12
 	VMOVUPS     (DI), Z16
 	VMOVUPS     (DI)(BX*1), Z17
 	VMOVUPS     (R8), Z18
@@ -1130,10 +1194,18 @@ loop9:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x03, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000008, R11
 	JL     done13
 
 loop12:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	PREFETCHT1  128(R12)
+	PREFETCHT1  192(R12)
+	ADDQ        $0x00000100, R12
 	VMOVUPS     (DI), Z12
 	VMOVUPS     (DI)(BX*1), Z13
 	VMOVUPS     (R8), Z14
@@ -1271,10 +1343,18 @@ loop15:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x03, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000008, R11
 	JL     done19
 
 loop18:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	PREFETCHT1  128(R12)
+	PREFETCHT1  192(R12)
+	ADDQ        $0x00000100, R12
 	VMOVUPS     (DI), Z8
 	VMOVUPS     (DI)(BX*1), Z9
 	VMOVUPS     (R10), Z10
@@ -1381,10 +1461,18 @@ loop21:
 	LEAQ   (CX)(DX*2), R9
 	MOVQ   CX, R10
 	MOVQ   depth+112(FP), R11
+	MOVQ   ahead+120(FP), R12
+	SHLQ   $0x03, R12
+	ADDQ   CX, R12
 	SUBQ   $0x00000008, R11
 	JL     done25
 
 loop24:
+	PREFETCHT1  (R12)
+	PREFETCHT1  64(R12)
+	PREFETCHT1  128(R12)
+	PREFETCHT1  192(R12)
+	ADDQ        $0x00000100, R12
 	VMOVUPS     (DI), Z4
 	VMOVUPS     (R10), Z5
 	VFMADD231PD Z5, Z4, Z0

@@ -11,10 +11,14 @@ func Dots[T Float](dst, x, a Matrix[T]) {
 	if dst.Cols == 0 {
 		return
 	}
-	dots := pick[func(dst []T, dstStride int, x []T, xStride, xRows int, a []T, aStride, aRows, depth int)](dotsKernel)
+	dots := pick[func(dst []T, dstStride int, x []T, xStride, xRows int, a []T, aStride, aRows, depth, ahead int)](dotsKernel)
 	whole, group := a.Rows&^3, paths[active].dotRows
+	var ahead int
+	if a.leadsStream() {
+		ahead = 32 << 10 / sizeOf[T]()
+	}
 	for i := 0; i < x.Rows; i += group {
-		dots(dst.Row(i), dst.RowStride, x.Row(i), x.RowStride, min(group, x.Rows-i), a.Data, a.RowStride, whole, a.Cols)
+		dots(dst.Row(i), dst.RowStride, x.Row(i), x.RowStride, min(group, x.Rows-i), a.Data, a.RowStride, whole, a.Cols, ahead)
 	}
 	for j := whole; j < a.Rows; j++ {
 		for i := range x.Rows {
@@ -24,7 +28,7 @@ func Dots[T Float](dst, x, a Matrix[T]) {
 }
 
 // dotsPlain takes a multiple of 4 rows of a, and at most the path's dotRows of x.
-func dotsPlain[T Float](dst []T, dstStride int, x []T, xStride, xRows int, a []T, aStride, aRows, depth int) {
+func dotsPlain[T Float](dst []T, dstStride int, x []T, xStride, xRows int, a []T, aStride, aRows, depth, _ int) {
 	for i := range xRows {
 		for j := range aRows {
 			dst[i*dstStride+j] = dotPlain(x[i*xStride:][:depth], a[j*aStride:][:depth])

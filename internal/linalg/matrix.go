@@ -57,6 +57,12 @@ func (m Matrix[T]) inBounds() bool {
 // denseRows reports whether each row is contiguous.
 func (m Matrix[T]) denseRows() bool { return m.ColStride == 1 || m.Cols <= 1 }
 
+// leadsStream reports whether m is the dense start of much more data, which its
+// reader will likely want next.
+func (m Matrix[T]) leadsStream() bool {
+	return m.RowStride == m.Cols && len(m.Data) >= 128<<10/sizeOf[T]()
+}
+
 // Aligned returns n zeros that start on a cache line, where vector loads never
 // straddle two lines.
 func Aligned[T Float](n int) []T {

@@ -14,10 +14,14 @@ func GemmInPlace[T Float](alpha T, a, b Matrix[T], beta T, c Matrix[T]) {
 	if a.Cols == 0 {
 		b.Data = c.Data // never read, but sliced
 	}
-	panel := pick[func(a []T, rowStride, colStride int, b []T, bStride int, c []T, cStride, rows, cols, depth int, alpha, beta T)](panelKernel)
+	panel := pick[func(a []T, rowStride, colStride int, b []T, bStride int, c []T, cStride, rows, cols, depth, ahead int, alpha, beta T)](panelKernel)
 	for j, width := 0, PanelWidth[T](); j < c.Cols; j += width {
+		var ahead int
+		if b.leadsStream() {
+			ahead = (b.Cols+j)*b.Rows - j // the panels share out the block after b
+		}
 		panel(a.Data, a.RowStride, a.ColStride, b.Data[j:], b.RowStride, c.Data[j:], c.RowStride,
-			c.Rows, min(width, c.Cols-j), a.Cols, alpha, beta)
+			c.Rows, min(width, c.Cols-j), a.Cols, ahead, alpha, beta)
 	}
 }
 
@@ -27,7 +31,7 @@ func requireProduct[T Float](a, b, c Matrix[T]) {
 
 // panelPlain multiplies into at most PanelWidth columns of c. It keeps a tile
 // of 2 by 4 in registers, and repeats the last row or column to fill the tile.
-func panelPlain[T Float](a []T, rowStride, colStride int, b []T, bStride int, c []T, cStride, rows, cols, depth int, alpha, beta T) {
+func panelPlain[T Float](a []T, rowStride, colStride int, b []T, bStride int, c []T, cStride, rows, cols, depth, _ int, alpha, beta T) {
 	for i := 0; i < rows; i += 2 {
 		top, bottom := i*rowStride, min(i+1, rows-1)*rowStride
 		for j := 0; j < cols; j += 4 {

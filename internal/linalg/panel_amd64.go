@@ -5,16 +5,16 @@
 package linalg
 
 //go:noescape
-func panelAVX2F32(a []float32, rowStride int, colStride int, b []float32, bStride int, c []float32, cStride int, rows int, cols int, depth int, alpha float32, beta float32)
+func panelAVX2F32(a []float32, rowStride int, colStride int, b []float32, bStride int, c []float32, cStride int, rows int, cols int, depth int, ahead int, alpha float32, beta float32)
 
 //go:noescape
-func panelAVX2F64(a []float64, rowStride int, colStride int, b []float64, bStride int, c []float64, cStride int, rows int, cols int, depth int, alpha float64, beta float64)
+func panelAVX2F64(a []float64, rowStride int, colStride int, b []float64, bStride int, c []float64, cStride int, rows int, cols int, depth int, ahead int, alpha float64, beta float64)
 
 //go:noescape
-func panelAVX512F32(a []float32, rowStride int, colStride int, b []float32, bStride int, c []float32, cStride int, rows int, cols int, depth int, alpha float32, beta float32)
+func panelAVX512F32(a []float32, rowStride int, colStride int, b []float32, bStride int, c []float32, cStride int, rows int, cols int, depth int, ahead int, alpha float32, beta float32)
 
 //go:noescape
-func panelAVX512F64(a []float64, rowStride int, colStride int, b []float64, bStride int, c []float64, cStride int, rows int, cols int, depth int, alpha float64, beta float64)
+func panelAVX512F64(a []float64, rowStride int, colStride int, b []float64, bStride int, c []float64, cStride int, rows int, cols int, depth int, ahead int, alpha float64, beta float64)
 
 func init() {
 	panelKernel.set(avx2, panelAVX2F32, panelAVX2F64)

@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-// func panelAVX2F32(a []float32, rowStride int, colStride int, b []float32, bStride int, c []float32, cStride int, rows int, cols int, depth int, alpha float32, beta float32)
+// func panelAVX2F32(a []float32, rowStride int, colStride int, b []float32, bStride int, c []float32, cStride int, rows int, cols int, depth int, ahead int, alpha float32, beta float32)
 // Requires: AVX, FMA3, MMX+
-TEXT ·panelAVX2F32(SB), NOSPLIT, $0-136
+TEXT ·panelAVX2F32(SB), NOSPLIT, $0-144
 	MOVQ a_base+0(FP), AX
 	MOVQ c_base+72(FP), CX
 	MOVQ rowStride+24(FP), DX
@@ -89,7 +89,7 @@ loop5:
 
 done6:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSS alpha+128(FP), Y12
+	VBROADCASTSS alpha+136(FP), Y12
 	VMULPS       Y12, Y0, Y0
 	VMULPS       Y12, Y1, Y1
 	VMULPS       Y12, Y2, Y2
@@ -102,10 +102,10 @@ done6:
 	VMULPS       Y12, Y9, Y9
 	VMULPS       Y12, Y10, Y10
 	VMULPS       Y12, Y11, Y11
-	MOVL         beta+132(FP), R9
+	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
 	JZ           store7
-	VBROADCASTSS beta+132(FP), Y12
+	VBROADCASTSS beta+140(FP), Y12
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Y13
 	VFMADD231PS  Y13, Y12, Y0
@@ -211,7 +211,7 @@ loop10:
 
 done11:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Y10
+	VBROADCASTSS alpha+136(FP), Y10
 	VMULPS       Y10, Y0, Y0
 	VMULPS       Y10, Y1, Y1
 	VMULPS       Y10, Y2, Y2
@@ -222,10 +222,10 @@ done11:
 	VMULPS       Y10, Y7, Y7
 	VMULPS       Y10, Y8, Y8
 	VMULPS       Y10, Y9, Y9
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store12
-	VBROADCASTSS beta+132(FP), Y10
+	VBROADCASTSS beta+140(FP), Y10
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y11
 	VFMADD231PS  Y11, Y10, Y0
@@ -289,11 +289,16 @@ next9:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x02, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done15
 
 loop14:
+	PREFETCHT1   (R10)
+	ADDQ         $0x00000040, R10
 	VMOVUPS      (AX), Y8
 	VMOVUPS      32(AX), Y9
 	VBROADCASTSS (R8), Y10
@@ -311,12 +316,12 @@ loop14:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop14
 
 done15:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Y8
+	ADDQ         $0x00000001, R11
+	VBROADCASTSS alpha+136(FP), Y8
 	VMULPS       Y8, Y0, Y0
 	VMULPS       Y8, Y1, Y1
 	VMULPS       Y8, Y2, Y2
@@ -325,10 +330,10 @@ done15:
 	VMULPS       Y8, Y5, Y5
 	VMULPS       Y8, Y6, Y6
 	VMULPS       Y8, Y7, Y7
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store16
-	VBROADCASTSS beta+132(FP), Y8
+	VBROADCASTSS beta+140(FP), Y8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -377,11 +382,16 @@ next13:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done19
 
 loop18:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y6
 	VMOVUPS      32(R8), Y7
 	VBROADCASTSS (AX), Y8
@@ -395,22 +405,22 @@ loop18:
 	VFMADD231PS  Y7, Y8, Y5
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop18
 
 done19:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Y6
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Y6
 	VMULPS       Y6, Y0, Y0
 	VMULPS       Y6, Y1, Y1
 	VMULPS       Y6, Y2, Y2
 	VMULPS       Y6, Y3, Y3
 	VMULPS       Y6, Y4, Y4
 	VMULPS       Y6, Y5, Y5
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store20
-	VBROADCASTSS beta+132(FP), Y6
+	VBROADCASTSS beta+140(FP), Y6
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y7
 	VFMADD231PS  Y7, Y6, Y0
@@ -449,11 +459,16 @@ next17:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done23
 
 loop22:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y4
 	VMOVUPS      32(R8), Y5
 	VBROADCASTSS (AX), Y6
@@ -464,20 +479,20 @@ loop22:
 	VFMADD231PS  Y5, Y6, Y3
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop22
 
 done23:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Y4
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Y4
 	VMULPS       Y4, Y0, Y0
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store24
-	VBROADCASTSS beta+132(FP), Y4
+	VBROADCASTSS beta+140(FP), Y4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -506,11 +521,16 @@ next21:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x02, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done27
 
 loop26:
+	PREFETCHT1   (R8)
+	ADDQ         $0x00000040, R8
 	VMOVUPS      (DX), Y2
 	VMOVUPS      32(DX), Y3
 	VBROADCASTSS (AX), Y4
@@ -518,18 +538,18 @@ loop26:
 	VFMADD231PS  Y3, Y4, Y1
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop26
 
 done27:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSS alpha+128(FP), Y2
+	ADDQ         $0x00000001, R9
+	VBROADCASTSS alpha+136(FP), Y2
 	VMULPS       Y2, Y0, Y0
 	VMULPS       Y2, Y1, Y1
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store28
-	VBROADCASTSS beta+132(FP), Y2
+	VBROADCASTSS beta+140(FP), Y2
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y3
 	VFMADD231PS  Y3, Y2, Y0
@@ -615,7 +635,7 @@ loop33:
 
 done34:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSS alpha+128(FP), Y13
+	VBROADCASTSS alpha+136(FP), Y13
 	VMULPS       Y13, Y1, Y1
 	VMULPS       Y13, Y2, Y2
 	VMULPS       Y13, Y3, Y3
@@ -628,10 +648,10 @@ done34:
 	VMULPS       Y13, Y10, Y10
 	VMULPS       Y13, Y11, Y11
 	VMULPS       Y13, Y12, Y12
-	MOVL         beta+132(FP), R9
+	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
 	JZ           store35
-	VBROADCASTSS beta+132(FP), Y13
+	VBROADCASTSS beta+140(FP), Y13
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Y14
 	VFMADD231PS  Y14, Y13, Y1
@@ -737,7 +757,7 @@ loop38:
 
 done39:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Y11
+	VBROADCASTSS alpha+136(FP), Y11
 	VMULPS       Y11, Y1, Y1
 	VMULPS       Y11, Y2, Y2
 	VMULPS       Y11, Y3, Y3
@@ -748,10 +768,10 @@ done39:
 	VMULPS       Y11, Y8, Y8
 	VMULPS       Y11, Y9, Y9
 	VMULPS       Y11, Y10, Y10
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store40
-	VBROADCASTSS beta+132(FP), Y11
+	VBROADCASTSS beta+140(FP), Y11
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y12
 	VFMADD231PS  Y12, Y11, Y1
@@ -815,11 +835,16 @@ next37:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x02, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done43
 
 loop42:
+	PREFETCHT1   (R10)
+	ADDQ         $0x00000040, R10
 	VMOVUPS      (AX), Y9
 	VMASKMOVPS   32(AX), Y0, Y10
 	VBROADCASTSS (R8), Y11
@@ -837,12 +862,12 @@ loop42:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop42
 
 done43:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Y9
+	ADDQ         $0x00000001, R11
+	VBROADCASTSS alpha+136(FP), Y9
 	VMULPS       Y9, Y1, Y1
 	VMULPS       Y9, Y2, Y2
 	VMULPS       Y9, Y3, Y3
@@ -851,10 +876,10 @@ done43:
 	VMULPS       Y9, Y6, Y6
 	VMULPS       Y9, Y7, Y7
 	VMULPS       Y9, Y8, Y8
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store44
-	VBROADCASTSS beta+132(FP), Y9
+	VBROADCASTSS beta+140(FP), Y9
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y10
 	VFMADD231PS  Y10, Y9, Y1
@@ -903,11 +928,16 @@ next41:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done47
 
 loop46:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y7
 	VMASKMOVPS   32(R8), Y0, Y8
 	VBROADCASTSS (AX), Y9
@@ -921,22 +951,22 @@ loop46:
 	VFMADD231PS  Y8, Y9, Y6
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop46
 
 done47:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Y7
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Y7
 	VMULPS       Y7, Y1, Y1
 	VMULPS       Y7, Y2, Y2
 	VMULPS       Y7, Y3, Y3
 	VMULPS       Y7, Y4, Y4
 	VMULPS       Y7, Y5, Y5
 	VMULPS       Y7, Y6, Y6
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store48
-	VBROADCASTSS beta+132(FP), Y7
+	VBROADCASTSS beta+140(FP), Y7
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -975,11 +1005,16 @@ next45:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done51
 
 loop50:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y5
 	VMASKMOVPS   32(R8), Y0, Y6
 	VBROADCASTSS (AX), Y7
@@ -990,20 +1025,20 @@ loop50:
 	VFMADD231PS  Y6, Y7, Y4
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop50
 
 done51:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Y5
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Y5
 	VMULPS       Y5, Y1, Y1
 	VMULPS       Y5, Y2, Y2
 	VMULPS       Y5, Y3, Y3
 	VMULPS       Y5, Y4, Y4
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store52
-	VBROADCASTSS beta+132(FP), Y5
+	VBROADCASTSS beta+140(FP), Y5
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -1032,11 +1067,16 @@ next49:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x02, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done55
 
 loop54:
+	PREFETCHT1   (R8)
+	ADDQ         $0x00000040, R8
 	VMOVUPS      (DX), Y3
 	VMASKMOVPS   32(DX), Y0, Y4
 	VBROADCASTSS (AX), Y5
@@ -1044,18 +1084,18 @@ loop54:
 	VFMADD231PS  Y4, Y5, Y2
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop54
 
 done55:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSS alpha+128(FP), Y3
+	ADDQ         $0x00000001, R9
+	VBROADCASTSS alpha+136(FP), Y3
 	VMULPS       Y3, Y1, Y1
 	VMULPS       Y3, Y2, Y2
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store56
-	VBROADCASTSS beta+132(FP), Y3
+	VBROADCASTSS beta+140(FP), Y3
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -1119,17 +1159,17 @@ loop60:
 
 done61:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSS alpha+128(FP), Y7
+	VBROADCASTSS alpha+136(FP), Y7
 	VMULPS       Y7, Y1, Y1
 	VMULPS       Y7, Y2, Y2
 	VMULPS       Y7, Y3, Y3
 	VMULPS       Y7, Y4, Y4
 	VMULPS       Y7, Y5, Y5
 	VMULPS       Y7, Y6, Y6
-	MOVL         beta+132(FP), R9
+	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
 	JZ           store62
-	VBROADCASTSS beta+132(FP), Y7
+	VBROADCASTSS beta+140(FP), Y7
 	MOVQ         CX, R9
 	VMASKMOVPS   (R9), Y0, Y8
 	VFMADD231PS  Y8, Y7, Y1
@@ -1206,16 +1246,16 @@ loop65:
 
 done66:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Y6
+	VBROADCASTSS alpha+136(FP), Y6
 	VMULPS       Y6, Y1, Y1
 	VMULPS       Y6, Y2, Y2
 	VMULPS       Y6, Y3, Y3
 	VMULPS       Y6, Y4, Y4
 	VMULPS       Y6, Y5, Y5
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store67
-	VBROADCASTSS beta+132(FP), Y6
+	VBROADCASTSS beta+140(FP), Y6
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y7
 	VFMADD231PS  Y7, Y6, Y1
@@ -1260,11 +1300,16 @@ next64:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x02, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done70
 
 loop69:
+	PREFETCHT1   (R10)
+	ADDQ         $0x00000020, R10
 	VMASKMOVPS   (AX), Y0, Y5
 	VBROADCASTSS (R8), Y6
 	VFMADD231PS  Y5, Y6, Y1
@@ -1277,20 +1322,20 @@ loop69:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop69
 
 done70:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Y5
+	ADDQ         $0x00000001, R11
+	VBROADCASTSS alpha+136(FP), Y5
 	VMULPS       Y5, Y1, Y1
 	VMULPS       Y5, Y2, Y2
 	VMULPS       Y5, Y3, Y3
 	VMULPS       Y5, Y4, Y4
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store71
-	VBROADCASTSS beta+132(FP), Y5
+	VBROADCASTSS beta+140(FP), Y5
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y6
 	VFMADD231PS  Y6, Y5, Y1
@@ -1324,11 +1369,16 @@ next68:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done74
 
 loop73:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000020, R9
 	VMASKMOVPS   (R8), Y0, Y4
 	VBROADCASTSS (AX), Y5
 	VFMADD231PS  Y4, Y5, Y1
@@ -1338,19 +1388,19 @@ loop73:
 	VFMADD231PS  Y4, Y5, Y3
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop73
 
 done74:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Y4
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Y4
 	VMULPS       Y4, Y1, Y1
 	VMULPS       Y4, Y2, Y2
 	VMULPS       Y4, Y3, Y3
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store75
-	VBROADCASTSS beta+132(FP), Y4
+	VBROADCASTSS beta+140(FP), Y4
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y5
 	VFMADD231PS  Y5, Y4, Y1
@@ -1378,11 +1428,16 @@ next72:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done78
 
 loop77:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000020, R9
 	VMASKMOVPS   (R8), Y0, Y3
 	VBROADCASTSS (AX), Y4
 	VFMADD231PS  Y3, Y4, Y1
@@ -1390,18 +1445,18 @@ loop77:
 	VFMADD231PS  Y3, Y4, Y2
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop77
 
 done78:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Y3
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Y3
 	VMULPS       Y3, Y1, Y1
 	VMULPS       Y3, Y2, Y2
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store79
-	VBROADCASTSS beta+132(FP), Y3
+	VBROADCASTSS beta+140(FP), Y3
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y4
 	VFMADD231PS  Y4, Y3, Y1
@@ -1423,27 +1478,32 @@ next76:
 	MOVQ   CX, DX
 	VXORPS Y1, Y1, Y1
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x02, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done82
 
 loop81:
+	PREFETCHT1   (R8)
+	ADDQ         $0x00000020, R8
 	VMASKMOVPS   (DX), Y0, Y2
 	VBROADCASTSS (AX), Y3
 	VFMADD231PS  Y2, Y3, Y1
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop81
 
 done82:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSS alpha+128(FP), Y2
+	ADDQ         $0x00000001, R9
+	VBROADCASTSS alpha+136(FP), Y2
 	VMULPS       Y2, Y1, Y1
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store83
-	VBROADCASTSS beta+132(FP), Y2
+	VBROADCASTSS beta+140(FP), Y2
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y3
 	VFMADD231PS  Y3, Y2, Y1
@@ -1474,9 +1534,9 @@ DATA lanemask<>+48(SB)/8, $0x0000000000000000
 DATA lanemask<>+56(SB)/8, $0x0000000000000000
 GLOBL lanemask<>(SB), RODATA|NOPTR, $64
 
-// func panelAVX2F64(a []float64, rowStride int, colStride int, b []float64, bStride int, c []float64, cStride int, rows int, cols int, depth int, alpha float64, beta float64)
+// func panelAVX2F64(a []float64, rowStride int, colStride int, b []float64, bStride int, c []float64, cStride int, rows int, cols int, depth int, ahead int, alpha float64, beta float64)
 // Requires: AVX, FMA3, MMX+
-TEXT ·panelAVX2F64(SB), NOSPLIT, $0-144
+TEXT ·panelAVX2F64(SB), NOSPLIT, $0-152
 	MOVQ a_base+0(FP), AX
 	MOVQ c_base+72(FP), CX
 	MOVQ rowStride+24(FP), DX
@@ -1559,7 +1619,7 @@ loop5:
 
 done6:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSD alpha+128(FP), Y12
+	VBROADCASTSD alpha+136(FP), Y12
 	VMULPD       Y12, Y0, Y0
 	VMULPD       Y12, Y1, Y1
 	VMULPD       Y12, Y2, Y2
@@ -1572,10 +1632,10 @@ done6:
 	VMULPD       Y12, Y9, Y9
 	VMULPD       Y12, Y10, Y10
 	VMULPD       Y12, Y11, Y11
-	MOVQ         beta+136(FP), R9
+	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
 	JZ           store7
-	VBROADCASTSD beta+136(FP), Y12
+	VBROADCASTSD beta+144(FP), Y12
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Y13
 	VFMADD231PD  Y13, Y12, Y0
@@ -1681,7 +1741,7 @@ loop10:
 
 done11:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Y10
+	VBROADCASTSD alpha+136(FP), Y10
 	VMULPD       Y10, Y0, Y0
 	VMULPD       Y10, Y1, Y1
 	VMULPD       Y10, Y2, Y2
@@ -1692,10 +1752,10 @@ done11:
 	VMULPD       Y10, Y7, Y7
 	VMULPD       Y10, Y8, Y8
 	VMULPD       Y10, Y9, Y9
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store12
-	VBROADCASTSD beta+136(FP), Y10
+	VBROADCASTSD beta+144(FP), Y10
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y11
 	VFMADD231PD  Y11, Y10, Y0
@@ -1759,11 +1819,16 @@ next9:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x03, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done15
 
 loop14:
+	PREFETCHT1   (R10)
+	ADDQ         $0x00000040, R10
 	VMOVUPS      (AX), Y8
 	VMOVUPS      32(AX), Y9
 	VBROADCASTSD (R8), Y10
@@ -1781,12 +1846,12 @@ loop14:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop14
 
 done15:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Y8
+	ADDQ         $0x00000001, R11
+	VBROADCASTSD alpha+136(FP), Y8
 	VMULPD       Y8, Y0, Y0
 	VMULPD       Y8, Y1, Y1
 	VMULPD       Y8, Y2, Y2
@@ -1795,10 +1860,10 @@ done15:
 	VMULPD       Y8, Y5, Y5
 	VMULPD       Y8, Y6, Y6
 	VMULPD       Y8, Y7, Y7
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store16
-	VBROADCASTSD beta+136(FP), Y8
+	VBROADCASTSD beta+144(FP), Y8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y9
 	VFMADD231PD  Y9, Y8, Y0
@@ -1847,11 +1912,16 @@ next13:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done19
 
 loop18:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y6
 	VMOVUPS      32(R8), Y7
 	VBROADCASTSD (AX), Y8
@@ -1865,22 +1935,22 @@ loop18:
 	VFMADD231PD  Y7, Y8, Y5
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop18
 
 done19:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Y6
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Y6
 	VMULPD       Y6, Y0, Y0
 	VMULPD       Y6, Y1, Y1
 	VMULPD       Y6, Y2, Y2
 	VMULPD       Y6, Y3, Y3
 	VMULPD       Y6, Y4, Y4
 	VMULPD       Y6, Y5, Y5
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store20
-	VBROADCASTSD beta+136(FP), Y6
+	VBROADCASTSD beta+144(FP), Y6
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y7
 	VFMADD231PD  Y7, Y6, Y0
@@ -1919,11 +1989,16 @@ next17:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done23
 
 loop22:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y4
 	VMOVUPS      32(R8), Y5
 	VBROADCASTSD (AX), Y6
@@ -1934,20 +2009,20 @@ loop22:
 	VFMADD231PD  Y5, Y6, Y3
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop22
 
 done23:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Y4
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Y4
 	VMULPD       Y4, Y0, Y0
 	VMULPD       Y4, Y1, Y1
 	VMULPD       Y4, Y2, Y2
 	VMULPD       Y4, Y3, Y3
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store24
-	VBROADCASTSD beta+136(FP), Y4
+	VBROADCASTSD beta+144(FP), Y4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y5
 	VFMADD231PD  Y5, Y4, Y0
@@ -1976,11 +2051,16 @@ next21:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x03, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done27
 
 loop26:
+	PREFETCHT1   (R8)
+	ADDQ         $0x00000040, R8
 	VMOVUPS      (DX), Y2
 	VMOVUPS      32(DX), Y3
 	VBROADCASTSD (AX), Y4
@@ -1988,18 +2068,18 @@ loop26:
 	VFMADD231PD  Y3, Y4, Y1
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop26
 
 done27:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSD alpha+128(FP), Y2
+	ADDQ         $0x00000001, R9
+	VBROADCASTSD alpha+136(FP), Y2
 	VMULPD       Y2, Y0, Y0
 	VMULPD       Y2, Y1, Y1
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store28
-	VBROADCASTSD beta+136(FP), Y2
+	VBROADCASTSD beta+144(FP), Y2
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y3
 	VFMADD231PD  Y3, Y2, Y0
@@ -2085,7 +2165,7 @@ loop33:
 
 done34:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSD alpha+128(FP), Y13
+	VBROADCASTSD alpha+136(FP), Y13
 	VMULPD       Y13, Y1, Y1
 	VMULPD       Y13, Y2, Y2
 	VMULPD       Y13, Y3, Y3
@@ -2098,10 +2178,10 @@ done34:
 	VMULPD       Y13, Y10, Y10
 	VMULPD       Y13, Y11, Y11
 	VMULPD       Y13, Y12, Y12
-	MOVQ         beta+136(FP), R9
+	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
 	JZ           store35
-	VBROADCASTSD beta+136(FP), Y13
+	VBROADCASTSD beta+144(FP), Y13
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Y14
 	VFMADD231PD  Y14, Y13, Y1
@@ -2207,7 +2287,7 @@ loop38:
 
 done39:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Y11
+	VBROADCASTSD alpha+136(FP), Y11
 	VMULPD       Y11, Y1, Y1
 	VMULPD       Y11, Y2, Y2
 	VMULPD       Y11, Y3, Y3
@@ -2218,10 +2298,10 @@ done39:
 	VMULPD       Y11, Y8, Y8
 	VMULPD       Y11, Y9, Y9
 	VMULPD       Y11, Y10, Y10
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store40
-	VBROADCASTSD beta+136(FP), Y11
+	VBROADCASTSD beta+144(FP), Y11
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y12
 	VFMADD231PD  Y12, Y11, Y1
@@ -2285,11 +2365,16 @@ next37:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x03, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done43
 
 loop42:
+	PREFETCHT1   (R10)
+	ADDQ         $0x00000040, R10
 	VMOVUPS      (AX), Y9
 	VMASKMOVPD   32(AX), Y0, Y10
 	VBROADCASTSD (R8), Y11
@@ -2307,12 +2392,12 @@ loop42:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop42
 
 done43:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Y9
+	ADDQ         $0x00000001, R11
+	VBROADCASTSD alpha+136(FP), Y9
 	VMULPD       Y9, Y1, Y1
 	VMULPD       Y9, Y2, Y2
 	VMULPD       Y9, Y3, Y3
@@ -2321,10 +2406,10 @@ done43:
 	VMULPD       Y9, Y6, Y6
 	VMULPD       Y9, Y7, Y7
 	VMULPD       Y9, Y8, Y8
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store44
-	VBROADCASTSD beta+136(FP), Y9
+	VBROADCASTSD beta+144(FP), Y9
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y10
 	VFMADD231PD  Y10, Y9, Y1
@@ -2373,11 +2458,16 @@ next41:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done47
 
 loop46:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y7
 	VMASKMOVPD   32(R8), Y0, Y8
 	VBROADCASTSD (AX), Y9
@@ -2391,22 +2481,22 @@ loop46:
 	VFMADD231PD  Y8, Y9, Y6
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop46
 
 done47:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Y7
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Y7
 	VMULPD       Y7, Y1, Y1
 	VMULPD       Y7, Y2, Y2
 	VMULPD       Y7, Y3, Y3
 	VMULPD       Y7, Y4, Y4
 	VMULPD       Y7, Y5, Y5
 	VMULPD       Y7, Y6, Y6
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store48
-	VBROADCASTSD beta+136(FP), Y7
+	VBROADCASTSD beta+144(FP), Y7
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y8
 	VFMADD231PD  Y8, Y7, Y1
@@ -2445,11 +2535,16 @@ next45:
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done51
 
 loop50:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y5
 	VMASKMOVPD   32(R8), Y0, Y6
 	VBROADCASTSD (AX), Y7
@@ -2460,20 +2555,20 @@ loop50:
 	VFMADD231PD  Y6, Y7, Y4
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop50
 
 done51:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Y5
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Y5
 	VMULPD       Y5, Y1, Y1
 	VMULPD       Y5, Y2, Y2
 	VMULPD       Y5, Y3, Y3
 	VMULPD       Y5, Y4, Y4
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store52
-	VBROADCASTSD beta+136(FP), Y5
+	VBROADCASTSD beta+144(FP), Y5
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y6
 	VFMADD231PD  Y6, Y5, Y1
@@ -2502,11 +2597,16 @@ next49:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x03, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done55
 
 loop54:
+	PREFETCHT1   (R8)
+	ADDQ         $0x00000040, R8
 	VMOVUPS      (DX), Y3
 	VMASKMOVPD   32(DX), Y0, Y4
 	VBROADCASTSD (AX), Y5
@@ -2514,18 +2614,18 @@ loop54:
 	VFMADD231PD  Y4, Y5, Y2
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop54
 
 done55:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSD alpha+128(FP), Y3
+	ADDQ         $0x00000001, R9
+	VBROADCASTSD alpha+136(FP), Y3
 	VMULPD       Y3, Y1, Y1
 	VMULPD       Y3, Y2, Y2
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store56
-	VBROADCASTSD beta+136(FP), Y3
+	VBROADCASTSD beta+144(FP), Y3
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y4
 	VFMADD231PD  Y4, Y3, Y1
@@ -2589,17 +2689,17 @@ loop60:
 
 done61:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSD alpha+128(FP), Y7
+	VBROADCASTSD alpha+136(FP), Y7
 	VMULPD       Y7, Y1, Y1
 	VMULPD       Y7, Y2, Y2
 	VMULPD       Y7, Y3, Y3
 	VMULPD       Y7, Y4, Y4
 	VMULPD       Y7, Y5, Y5
 	VMULPD       Y7, Y6, Y6
-	MOVQ         beta+136(FP), R9
+	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
 	JZ           store62
-	VBROADCASTSD beta+136(FP), Y7
+	VBROADCASTSD beta+144(FP), Y7
 	MOVQ         CX, R9
 	VMASKMOVPD   (R9), Y0, Y8
 	VFMADD231PD  Y8, Y7, Y1
@@ -2676,16 +2776,16 @@ loop65:
 
 done66:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Y6
+	VBROADCASTSD alpha+136(FP), Y6
 	VMULPD       Y6, Y1, Y1
 	VMULPD       Y6, Y2, Y2
 	VMULPD       Y6, Y3, Y3
 	VMULPD       Y6, Y4, Y4
 	VMULPD       Y6, Y5, Y5
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store67
-	VBROADCASTSD beta+136(FP), Y6
+	VBROADCASTSD beta+144(FP), Y6
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y7
 	VFMADD231PD  Y7, Y6, Y1
@@ -2730,11 +2830,16 @@ next64:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x03, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done70
 
 loop69:
+	PREFETCHT1   (R10)
+	ADDQ         $0x00000020, R10
 	VMASKMOVPD   (AX), Y0, Y5
 	VBROADCASTSD (R8), Y6
 	VFMADD231PD  Y5, Y6, Y1
@@ -2747,20 +2852,20 @@ loop69:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop69
 
 done70:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Y5
+	ADDQ         $0x00000001, R11
+	VBROADCASTSD alpha+136(FP), Y5
 	VMULPD       Y5, Y1, Y1
 	VMULPD       Y5, Y2, Y2
 	VMULPD       Y5, Y3, Y3
 	VMULPD       Y5, Y4, Y4
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store71
-	VBROADCASTSD beta+136(FP), Y5
+	VBROADCASTSD beta+144(FP), Y5
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y6
 	VFMADD231PD  Y6, Y5, Y1
@@ -2794,11 +2899,16 @@ next68:
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done74
 
 loop73:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000020, R9
 	VMASKMOVPD   (R8), Y0, Y4
 	VBROADCASTSD (AX), Y5
 	VFMADD231PD  Y4, Y5, Y1
@@ -2808,19 +2918,19 @@ loop73:
 	VFMADD231PD  Y4, Y5, Y3
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop73
 
 done74:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Y4
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Y4
 	VMULPD       Y4, Y1, Y1
 	VMULPD       Y4, Y2, Y2
 	VMULPD       Y4, Y3, Y3
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store75
-	VBROADCASTSD beta+136(FP), Y4
+	VBROADCASTSD beta+144(FP), Y4
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y5
 	VFMADD231PD  Y5, Y4, Y1
@@ -2848,11 +2958,16 @@ next72:
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done78
 
 loop77:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000020, R9
 	VMASKMOVPD   (R8), Y0, Y3
 	VBROADCASTSD (AX), Y4
 	VFMADD231PD  Y3, Y4, Y1
@@ -2860,18 +2975,18 @@ loop77:
 	VFMADD231PD  Y3, Y4, Y2
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop77
 
 done78:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Y3
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Y3
 	VMULPD       Y3, Y1, Y1
 	VMULPD       Y3, Y2, Y2
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store79
-	VBROADCASTSD beta+136(FP), Y3
+	VBROADCASTSD beta+144(FP), Y3
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y4
 	VFMADD231PD  Y4, Y3, Y1
@@ -2893,27 +3008,32 @@ next76:
 	MOVQ   CX, DX
 	VXORPS Y1, Y1, Y1
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x03, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done82
 
 loop81:
+	PREFETCHT1   (R8)
+	ADDQ         $0x00000020, R8
 	VMASKMOVPD   (DX), Y0, Y2
 	VBROADCASTSD (AX), Y3
 	VFMADD231PD  Y2, Y3, Y1
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop81
 
 done82:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSD alpha+128(FP), Y2
+	ADDQ         $0x00000001, R9
+	VBROADCASTSD alpha+136(FP), Y2
 	VMULPD       Y2, Y1, Y1
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store83
-	VBROADCASTSD beta+136(FP), Y2
+	VBROADCASTSD beta+144(FP), Y2
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y3
 	VFMADD231PD  Y3, Y2, Y1
@@ -2934,9 +3054,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func panelAVX512F32(a []float32, rowStride int, colStride int, b []float32, bStride int, c []float32, cStride int, rows int, cols int, depth int, alpha float32, beta float32)
+// func panelAVX512F32(a []float32, rowStride int, colStride int, b []float32, bStride int, c []float32, cStride int, rows int, cols int, depth int, ahead int, alpha float32, beta float32)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·panelAVX512F32(SB), NOSPLIT, $0-136
+TEXT ·panelAVX512F32(SB), NOSPLIT, $0-144
 	MOVQ a_base+0(FP), AX
 	MOVQ c_base+72(FP), CX
 	MOVQ rowStride+24(FP), DX
@@ -3063,7 +3183,7 @@ loop5:
 
 done6:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSS alpha+128(FP), Z24
+	VBROADCASTSS alpha+136(FP), Z24
 	VMULPS       Z24, Z0, Z0
 	VMULPS       Z24, Z1, Z1
 	VMULPS       Z24, Z2, Z2
@@ -3088,10 +3208,10 @@ done6:
 	VMULPS       Z24, Z21, Z21
 	VMULPS       Z24, Z22, Z22
 	VMULPS       Z24, Z23, Z23
-	MOVL         beta+132(FP), R9
+	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
 	JZ           store7
-	VBROADCASTSS beta+132(FP), Z24
+	VBROADCASTSS beta+140(FP), Z24
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Z25
 	VFMADD231PS  Z25, Z24, Z0
@@ -3255,7 +3375,7 @@ loop10:
 
 done11:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z20
+	VBROADCASTSS alpha+136(FP), Z20
 	VMULPS       Z20, Z0, Z0
 	VMULPS       Z20, Z1, Z1
 	VMULPS       Z20, Z2, Z2
@@ -3276,10 +3396,10 @@ done11:
 	VMULPS       Z20, Z17, Z17
 	VMULPS       Z20, Z18, Z18
 	VMULPS       Z20, Z19, Z19
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store12
-	VBROADCASTSS beta+132(FP), Z20
+	VBROADCASTSS beta+140(FP), Z20
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z21
 	VFMADD231PS  Z21, Z20, Z0
@@ -3381,11 +3501,19 @@ next9:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x02, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done15
 
 loop14:
+	PREFETCHT1   (R10)
+	PREFETCHT1   64(R10)
+	PREFETCHT1   128(R10)
+	PREFETCHT1   192(R10)
+	ADDQ         $0x00000100, R10
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -3413,12 +3541,12 @@ loop14:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop14
 
 done15:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z16
+	ADDQ         $0x00000001, R11
+	VBROADCASTSS alpha+136(FP), Z16
 	VMULPS       Z16, Z0, Z0
 	VMULPS       Z16, Z1, Z1
 	VMULPS       Z16, Z2, Z2
@@ -3435,10 +3563,10 @@ done15:
 	VMULPS       Z16, Z13, Z13
 	VMULPS       Z16, Z14, Z14
 	VMULPS       Z16, Z15, Z15
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store16
-	VBROADCASTSS beta+132(FP), Z16
+	VBROADCASTSS beta+140(FP), Z16
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z17
 	VFMADD231PS  Z17, Z16, Z0
@@ -3517,11 +3645,19 @@ next13:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done19
 
 loop18:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	PREFETCHT1   192(R9)
+	ADDQ         $0x00000100, R9
 	VMOVUPS      (R8), Z12
 	VMOVUPS      64(R8), Z13
 	VMOVUPS      128(R8), Z14
@@ -3543,12 +3679,12 @@ loop18:
 	VFMADD231PS  Z15, Z16, Z11
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop18
 
 done19:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z12
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z12
 	VMULPS       Z12, Z0, Z0
 	VMULPS       Z12, Z1, Z1
 	VMULPS       Z12, Z2, Z2
@@ -3561,10 +3697,10 @@ done19:
 	VMULPS       Z12, Z9, Z9
 	VMULPS       Z12, Z10, Z10
 	VMULPS       Z12, Z11, Z11
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store20
-	VBROADCASTSS beta+132(FP), Z12
+	VBROADCASTSS beta+140(FP), Z12
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z13
 	VFMADD231PS  Z13, Z12, Z0
@@ -3625,11 +3761,19 @@ next17:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done23
 
 loop22:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	PREFETCHT1   192(R9)
+	ADDQ         $0x00000100, R9
 	VMOVUPS      (R8), Z8
 	VMOVUPS      64(R8), Z9
 	VMOVUPS      128(R8), Z10
@@ -3646,12 +3790,12 @@ loop22:
 	VFMADD231PS  Z11, Z12, Z7
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop22
 
 done23:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z8
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z8
 	VMULPS       Z8, Z0, Z0
 	VMULPS       Z8, Z1, Z1
 	VMULPS       Z8, Z2, Z2
@@ -3660,10 +3804,10 @@ done23:
 	VMULPS       Z8, Z5, Z5
 	VMULPS       Z8, Z6, Z6
 	VMULPS       Z8, Z7, Z7
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store24
-	VBROADCASTSS beta+132(FP), Z8
+	VBROADCASTSS beta+140(FP), Z8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z9
 	VFMADD231PS  Z9, Z8, Z0
@@ -3706,11 +3850,19 @@ next21:
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x02, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done27
 
 loop26:
+	PREFETCHT1   (R8)
+	PREFETCHT1   64(R8)
+	PREFETCHT1   128(R8)
+	PREFETCHT1   192(R8)
+	ADDQ         $0x00000100, R8
 	VMOVUPS      (DX), Z4
 	VMOVUPS      64(DX), Z5
 	VMOVUPS      128(DX), Z6
@@ -3722,20 +3874,20 @@ loop26:
 	VFMADD231PS  Z7, Z8, Z3
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop26
 
 done27:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSS alpha+128(FP), Z4
+	ADDQ         $0x00000001, R9
+	VBROADCASTSS alpha+136(FP), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
 	VMULPS       Z4, Z2, Z2
 	VMULPS       Z4, Z3, Z3
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store28
-	VBROADCASTSS beta+132(FP), Z4
+	VBROADCASTSS beta+140(FP), Z4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -3853,7 +4005,7 @@ loop33:
 
 done34:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSS alpha+128(FP), Z24
+	VBROADCASTSS alpha+136(FP), Z24
 	VMULPS       Z24, Z0, Z0
 	VMULPS       Z24, Z1, Z1
 	VMULPS       Z24, Z2, Z2
@@ -3878,10 +4030,10 @@ done34:
 	VMULPS       Z24, Z21, Z21
 	VMULPS       Z24, Z22, Z22
 	VMULPS       Z24, Z23, Z23
-	MOVL         beta+132(FP), R9
+	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
 	JZ           store35
-	VBROADCASTSS beta+132(FP), Z24
+	VBROADCASTSS beta+140(FP), Z24
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Z25
 	VFMADD231PS  Z25, Z24, Z0
@@ -4045,7 +4197,7 @@ loop38:
 
 done39:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z20
+	VBROADCASTSS alpha+136(FP), Z20
 	VMULPS       Z20, Z0, Z0
 	VMULPS       Z20, Z1, Z1
 	VMULPS       Z20, Z2, Z2
@@ -4066,10 +4218,10 @@ done39:
 	VMULPS       Z20, Z17, Z17
 	VMULPS       Z20, Z18, Z18
 	VMULPS       Z20, Z19, Z19
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store40
-	VBROADCASTSS beta+132(FP), Z20
+	VBROADCASTSS beta+140(FP), Z20
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z21
 	VFMADD231PS  Z21, Z20, Z0
@@ -4171,11 +4323,19 @@ next37:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x02, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done43
 
 loop42:
+	PREFETCHT1   (R10)
+	PREFETCHT1   64(R10)
+	PREFETCHT1   128(R10)
+	PREFETCHT1   192(R10)
+	ADDQ         $0x00000100, R10
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -4203,12 +4363,12 @@ loop42:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop42
 
 done43:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z16
+	ADDQ         $0x00000001, R11
+	VBROADCASTSS alpha+136(FP), Z16
 	VMULPS       Z16, Z0, Z0
 	VMULPS       Z16, Z1, Z1
 	VMULPS       Z16, Z2, Z2
@@ -4225,10 +4385,10 @@ done43:
 	VMULPS       Z16, Z13, Z13
 	VMULPS       Z16, Z14, Z14
 	VMULPS       Z16, Z15, Z15
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store44
-	VBROADCASTSS beta+132(FP), Z16
+	VBROADCASTSS beta+140(FP), Z16
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z17
 	VFMADD231PS  Z17, Z16, Z0
@@ -4307,11 +4467,19 @@ next41:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done47
 
 loop46:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	PREFETCHT1   192(R9)
+	ADDQ         $0x00000100, R9
 	VMOVUPS      (R8), Z12
 	VMOVUPS      64(R8), Z13
 	VMOVUPS      128(R8), Z14
@@ -4333,12 +4501,12 @@ loop46:
 	VFMADD231PS  Z15, Z16, Z11
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop46
 
 done47:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z12
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z12
 	VMULPS       Z12, Z0, Z0
 	VMULPS       Z12, Z1, Z1
 	VMULPS       Z12, Z2, Z2
@@ -4351,10 +4519,10 @@ done47:
 	VMULPS       Z12, Z9, Z9
 	VMULPS       Z12, Z10, Z10
 	VMULPS       Z12, Z11, Z11
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store48
-	VBROADCASTSS beta+132(FP), Z12
+	VBROADCASTSS beta+140(FP), Z12
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z13
 	VFMADD231PS  Z13, Z12, Z0
@@ -4415,11 +4583,19 @@ next45:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done51
 
 loop50:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	PREFETCHT1   192(R9)
+	ADDQ         $0x00000100, R9
 	VMOVUPS      (R8), Z8
 	VMOVUPS      64(R8), Z9
 	VMOVUPS      128(R8), Z10
@@ -4436,12 +4612,12 @@ loop50:
 	VFMADD231PS  Z11, Z12, Z7
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop50
 
 done51:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z8
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z8
 	VMULPS       Z8, Z0, Z0
 	VMULPS       Z8, Z1, Z1
 	VMULPS       Z8, Z2, Z2
@@ -4450,10 +4626,10 @@ done51:
 	VMULPS       Z8, Z5, Z5
 	VMULPS       Z8, Z6, Z6
 	VMULPS       Z8, Z7, Z7
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store52
-	VBROADCASTSS beta+132(FP), Z8
+	VBROADCASTSS beta+140(FP), Z8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z9
 	VFMADD231PS  Z9, Z8, Z0
@@ -4496,11 +4672,19 @@ next49:
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x02, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done55
 
 loop54:
+	PREFETCHT1   (R8)
+	PREFETCHT1   64(R8)
+	PREFETCHT1   128(R8)
+	PREFETCHT1   192(R8)
+	ADDQ         $0x00000100, R8
 	VMOVUPS      (DX), Z4
 	VMOVUPS      64(DX), Z5
 	VMOVUPS      128(DX), Z6
@@ -4512,20 +4696,20 @@ loop54:
 	VFMADD231PS  Z7, Z8, Z3
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop54
 
 done55:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSS alpha+128(FP), Z4
+	ADDQ         $0x00000001, R9
+	VBROADCASTSS alpha+136(FP), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
 	VMULPS       Z4, Z2, Z2
 	VMULPS       Z4, Z3, Z3
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store56
-	VBROADCASTSS beta+132(FP), Z4
+	VBROADCASTSS beta+140(FP), Z4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -4621,7 +4805,7 @@ loop60:
 
 done61:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSS alpha+128(FP), Z18
+	VBROADCASTSS alpha+136(FP), Z18
 	VMULPS       Z18, Z0, Z0
 	VMULPS       Z18, Z1, Z1
 	VMULPS       Z18, Z2, Z2
@@ -4640,10 +4824,10 @@ done61:
 	VMULPS       Z18, Z15, Z15
 	VMULPS       Z18, Z16, Z16
 	VMULPS       Z18, Z17, Z17
-	MOVL         beta+132(FP), R9
+	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
 	JZ           store62
-	VBROADCASTSS beta+132(FP), Z18
+	VBROADCASTSS beta+140(FP), Z18
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Z19
 	VFMADD231PS  Z19, Z18, Z0
@@ -4778,7 +4962,7 @@ loop65:
 
 done66:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z15
+	VBROADCASTSS alpha+136(FP), Z15
 	VMULPS       Z15, Z0, Z0
 	VMULPS       Z15, Z1, Z1
 	VMULPS       Z15, Z2, Z2
@@ -4794,10 +4978,10 @@ done66:
 	VMULPS       Z15, Z12, Z12
 	VMULPS       Z15, Z13, Z13
 	VMULPS       Z15, Z14, Z14
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store67
-	VBROADCASTSS beta+132(FP), Z15
+	VBROADCASTSS beta+140(FP), Z15
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z16
 	VFMADD231PS  Z16, Z15, Z0
@@ -4880,11 +5064,18 @@ next64:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x02, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done70
 
 loop69:
+	PREFETCHT1   (R10)
+	PREFETCHT1   64(R10)
+	PREFETCHT1   128(R10)
+	ADDQ         $0x000000c0, R10
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPS.Z    128(AX), K1, Z14
@@ -4907,12 +5098,12 @@ loop69:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop69
 
 done70:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z12
+	ADDQ         $0x00000001, R11
+	VBROADCASTSS alpha+136(FP), Z12
 	VMULPS       Z12, Z0, Z0
 	VMULPS       Z12, Z1, Z1
 	VMULPS       Z12, Z2, Z2
@@ -4925,10 +5116,10 @@ done70:
 	VMULPS       Z12, Z9, Z9
 	VMULPS       Z12, Z10, Z10
 	VMULPS       Z12, Z11, Z11
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store71
-	VBROADCASTSS beta+132(FP), Z12
+	VBROADCASTSS beta+140(FP), Z12
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z13
 	VFMADD231PS  Z13, Z12, Z0
@@ -4992,11 +5183,18 @@ next68:
 	VXORPS Z7, Z7, Z7
 	VXORPS Z8, Z8, Z8
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done74
 
 loop73:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	ADDQ         $0x000000c0, R9
 	VMOVUPS      (R8), Z9
 	VMOVUPS      64(R8), Z10
 	VMOVUPS.Z    128(R8), K1, Z11
@@ -5014,12 +5212,12 @@ loop73:
 	VFMADD231PS  Z11, Z12, Z8
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop73
 
 done74:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z9
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z9
 	VMULPS       Z9, Z0, Z0
 	VMULPS       Z9, Z1, Z1
 	VMULPS       Z9, Z2, Z2
@@ -5029,10 +5227,10 @@ done74:
 	VMULPS       Z9, Z6, Z6
 	VMULPS       Z9, Z7, Z7
 	VMULPS       Z9, Z8, Z8
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store75
-	VBROADCASTSS beta+132(FP), Z9
+	VBROADCASTSS beta+140(FP), Z9
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z10
 	VFMADD231PS  Z10, Z9, Z0
@@ -5082,11 +5280,18 @@ next72:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done78
 
 loop77:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	ADDQ         $0x000000c0, R9
 	VMOVUPS      (R8), Z6
 	VMOVUPS      64(R8), Z7
 	VMOVUPS.Z    128(R8), K1, Z8
@@ -5100,22 +5305,22 @@ loop77:
 	VFMADD231PS  Z8, Z9, Z5
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop77
 
 done78:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z6
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z6
 	VMULPS       Z6, Z0, Z0
 	VMULPS       Z6, Z1, Z1
 	VMULPS       Z6, Z2, Z2
 	VMULPS       Z6, Z3, Z3
 	VMULPS       Z6, Z4, Z4
 	VMULPS       Z6, Z5, Z5
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store79
-	VBROADCASTSS beta+132(FP), Z6
+	VBROADCASTSS beta+140(FP), Z6
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z7
 	VFMADD231PS  Z7, Z6, Z0
@@ -5151,11 +5356,18 @@ next76:
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x02, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done82
 
 loop81:
+	PREFETCHT1   (R8)
+	PREFETCHT1   64(R8)
+	PREFETCHT1   128(R8)
+	ADDQ         $0x000000c0, R8
 	VMOVUPS      (DX), Z3
 	VMOVUPS      64(DX), Z4
 	VMOVUPS.Z    128(DX), K1, Z5
@@ -5165,19 +5377,19 @@ loop81:
 	VFMADD231PS  Z5, Z6, Z2
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop81
 
 done82:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSS alpha+128(FP), Z3
+	ADDQ         $0x00000001, R9
+	VBROADCASTSS alpha+136(FP), Z3
 	VMULPS       Z3, Z0, Z0
 	VMULPS       Z3, Z1, Z1
 	VMULPS       Z3, Z2, Z2
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store83
-	VBROADCASTSS beta+132(FP), Z3
+	VBROADCASTSS beta+140(FP), Z3
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z4
 	VFMADD231PS  Z4, Z3, Z0
@@ -5257,7 +5469,7 @@ loop87:
 
 done88:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSS alpha+128(FP), Z12
+	VBROADCASTSS alpha+136(FP), Z12
 	VMULPS       Z12, Z0, Z0
 	VMULPS       Z12, Z1, Z1
 	VMULPS       Z12, Z2, Z2
@@ -5270,10 +5482,10 @@ done88:
 	VMULPS       Z12, Z9, Z9
 	VMULPS       Z12, Z10, Z10
 	VMULPS       Z12, Z11, Z11
-	MOVL         beta+132(FP), R9
+	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
 	JZ           store89
-	VBROADCASTSS beta+132(FP), Z12
+	VBROADCASTSS beta+140(FP), Z12
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Z13
 	VFMADD231PS  Z13, Z12, Z0
@@ -5379,7 +5591,7 @@ loop92:
 
 done93:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z10
+	VBROADCASTSS alpha+136(FP), Z10
 	VMULPS       Z10, Z0, Z0
 	VMULPS       Z10, Z1, Z1
 	VMULPS       Z10, Z2, Z2
@@ -5390,10 +5602,10 @@ done93:
 	VMULPS       Z10, Z7, Z7
 	VMULPS       Z10, Z8, Z8
 	VMULPS       Z10, Z9, Z9
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store94
-	VBROADCASTSS beta+132(FP), Z10
+	VBROADCASTSS beta+140(FP), Z10
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z11
 	VFMADD231PS  Z11, Z10, Z0
@@ -5457,11 +5669,17 @@ next91:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x02, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done97
 
 loop96:
+	PREFETCHT1   (R10)
+	PREFETCHT1   64(R10)
+	ADDQ         $0x00000080, R10
 	VMOVUPS      (AX), Z8
 	VMOVUPS.Z    64(AX), K1, Z9
 	VBROADCASTSS (R8), Z10
@@ -5479,12 +5697,12 @@ loop96:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop96
 
 done97:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z8
+	ADDQ         $0x00000001, R11
+	VBROADCASTSS alpha+136(FP), Z8
 	VMULPS       Z8, Z0, Z0
 	VMULPS       Z8, Z1, Z1
 	VMULPS       Z8, Z2, Z2
@@ -5493,10 +5711,10 @@ done97:
 	VMULPS       Z8, Z5, Z5
 	VMULPS       Z8, Z6, Z6
 	VMULPS       Z8, Z7, Z7
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store98
-	VBROADCASTSS beta+132(FP), Z8
+	VBROADCASTSS beta+140(FP), Z8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z9
 	VFMADD231PS  Z9, Z8, Z0
@@ -5545,11 +5763,17 @@ next95:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done101
 
 loop100:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         $0x00000080, R9
 	VMOVUPS      (R8), Z6
 	VMOVUPS.Z    64(R8), K1, Z7
 	VBROADCASTSS (AX), Z8
@@ -5563,22 +5787,22 @@ loop100:
 	VFMADD231PS  Z7, Z8, Z5
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop100
 
 done101:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z6
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z6
 	VMULPS       Z6, Z0, Z0
 	VMULPS       Z6, Z1, Z1
 	VMULPS       Z6, Z2, Z2
 	VMULPS       Z6, Z3, Z3
 	VMULPS       Z6, Z4, Z4
 	VMULPS       Z6, Z5, Z5
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store102
-	VBROADCASTSS beta+132(FP), Z6
+	VBROADCASTSS beta+140(FP), Z6
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z7
 	VFMADD231PS  Z7, Z6, Z0
@@ -5617,11 +5841,17 @@ next99:
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done105
 
 loop104:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         $0x00000080, R9
 	VMOVUPS      (R8), Z4
 	VMOVUPS.Z    64(R8), K1, Z5
 	VBROADCASTSS (AX), Z6
@@ -5632,20 +5862,20 @@ loop104:
 	VFMADD231PS  Z5, Z6, Z3
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop104
 
 done105:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z4
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
 	VMULPS       Z4, Z2, Z2
 	VMULPS       Z4, Z3, Z3
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store106
-	VBROADCASTSS beta+132(FP), Z4
+	VBROADCASTSS beta+140(FP), Z4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -5674,11 +5904,17 @@ next103:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x02, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done109
 
 loop108:
+	PREFETCHT1   (R8)
+	PREFETCHT1   64(R8)
+	ADDQ         $0x00000080, R8
 	VMOVUPS      (DX), Z2
 	VMOVUPS.Z    64(DX), K1, Z3
 	VBROADCASTSS (AX), Z4
@@ -5686,18 +5922,18 @@ loop108:
 	VFMADD231PS  Z3, Z4, Z1
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop108
 
 done109:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSS alpha+128(FP), Z2
+	ADDQ         $0x00000001, R9
+	VBROADCASTSS alpha+136(FP), Z2
 	VMULPS       Z2, Z0, Z0
 	VMULPS       Z2, Z1, Z1
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store110
-	VBROADCASTSS beta+132(FP), Z2
+	VBROADCASTSS beta+140(FP), Z2
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z3
 	VFMADD231PS  Z3, Z2, Z0
@@ -5761,17 +5997,17 @@ loop114:
 
 done115:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSS alpha+128(FP), Z6
+	VBROADCASTSS alpha+136(FP), Z6
 	VMULPS       Z6, Z0, Z0
 	VMULPS       Z6, Z1, Z1
 	VMULPS       Z6, Z2, Z2
 	VMULPS       Z6, Z3, Z3
 	VMULPS       Z6, Z4, Z4
 	VMULPS       Z6, Z5, Z5
-	MOVL         beta+132(FP), R9
+	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
 	JZ           store116
-	VBROADCASTSS beta+132(FP), Z6
+	VBROADCASTSS beta+140(FP), Z6
 	MOVQ         CX, R9
 	VMOVUPS.Z    (R9), K1, Z7
 	VFMADD231PS  Z7, Z6, Z0
@@ -5848,16 +6084,16 @@ loop119:
 
 done120:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z5
+	VBROADCASTSS alpha+136(FP), Z5
 	VMULPS       Z5, Z0, Z0
 	VMULPS       Z5, Z1, Z1
 	VMULPS       Z5, Z2, Z2
 	VMULPS       Z5, Z3, Z3
 	VMULPS       Z5, Z4, Z4
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store121
-	VBROADCASTSS beta+132(FP), Z5
+	VBROADCASTSS beta+140(FP), Z5
 	MOVQ         CX, AX
 	VMOVUPS.Z    (AX), K1, Z6
 	VFMADD231PS  Z6, Z5, Z0
@@ -5902,11 +6138,16 @@ next118:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x02, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done124
 
 loop123:
+	PREFETCHT1   (R10)
+	ADDQ         $0x00000040, R10
 	VMOVUPS.Z    (AX), K1, Z4
 	VBROADCASTSS (R8), Z5
 	VFMADD231PS  Z4, Z5, Z0
@@ -5919,20 +6160,20 @@ loop123:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop123
 
 done124:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSS alpha+128(FP), Z4
+	ADDQ         $0x00000001, R11
+	VBROADCASTSS alpha+136(FP), Z4
 	VMULPS       Z4, Z0, Z0
 	VMULPS       Z4, Z1, Z1
 	VMULPS       Z4, Z2, Z2
 	VMULPS       Z4, Z3, Z3
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store125
-	VBROADCASTSS beta+132(FP), Z4
+	VBROADCASTSS beta+140(FP), Z4
 	MOVQ         CX, AX
 	VMOVUPS.Z    (AX), K1, Z5
 	VFMADD231PS  Z5, Z4, Z0
@@ -5966,11 +6207,16 @@ next122:
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done128
 
 loop127:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS.Z    (R8), K1, Z3
 	VBROADCASTSS (AX), Z4
 	VFMADD231PS  Z3, Z4, Z0
@@ -5980,19 +6226,19 @@ loop127:
 	VFMADD231PS  Z3, Z4, Z2
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop127
 
 done128:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z3
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z3
 	VMULPS       Z3, Z0, Z0
 	VMULPS       Z3, Z1, Z1
 	VMULPS       Z3, Z2, Z2
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store129
-	VBROADCASTSS beta+132(FP), Z3
+	VBROADCASTSS beta+140(FP), Z3
 	MOVQ         CX, AX
 	VMOVUPS.Z    (AX), K1, Z4
 	VFMADD231PS  Z4, Z3, Z0
@@ -6020,11 +6266,16 @@ next126:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done132
 
 loop131:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPS.Z    (R8), K1, Z2
 	VBROADCASTSS (AX), Z3
 	VFMADD231PS  Z2, Z3, Z0
@@ -6032,18 +6283,18 @@ loop131:
 	VFMADD231PS  Z2, Z3, Z1
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop131
 
 done132:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSS alpha+128(FP), Z2
+	ADDQ         $0x00000001, R10
+	VBROADCASTSS alpha+136(FP), Z2
 	VMULPS       Z2, Z0, Z0
 	VMULPS       Z2, Z1, Z1
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store133
-	VBROADCASTSS beta+132(FP), Z2
+	VBROADCASTSS beta+140(FP), Z2
 	MOVQ         CX, AX
 	VMOVUPS.Z    (AX), K1, Z3
 	VFMADD231PS  Z3, Z2, Z0
@@ -6065,27 +6316,32 @@ next130:
 	MOVQ   CX, DX
 	VXORPS Z0, Z0, Z0
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x02, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done136
 
 loop135:
+	PREFETCHT1   (R8)
+	ADDQ         $0x00000040, R8
 	VMOVUPS.Z    (DX), K1, Z1
 	VBROADCASTSS (AX), Z2
 	VFMADD231PS  Z1, Z2, Z0
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop135
 
 done136:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSS alpha+128(FP), Z1
+	ADDQ         $0x00000001, R9
+	VBROADCASTSS alpha+136(FP), Z1
 	VMULPS       Z1, Z0, Z0
-	MOVL         beta+132(FP), AX
+	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
 	JZ           store137
-	VBROADCASTSS beta+132(FP), Z1
+	VBROADCASTSS beta+140(FP), Z1
 	MOVQ         CX, AX
 	VMOVUPS.Z    (AX), K1, Z2
 	VFMADD231PS  Z2, Z1, Z0
@@ -6106,9 +6362,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func panelAVX512F64(a []float64, rowStride int, colStride int, b []float64, bStride int, c []float64, cStride int, rows int, cols int, depth int, alpha float64, beta float64)
+// func panelAVX512F64(a []float64, rowStride int, colStride int, b []float64, bStride int, c []float64, cStride int, rows int, cols int, depth int, ahead int, alpha float64, beta float64)
 // Requires: AVX, AVX512DQ, AVX512F, BMI2, MMX+
-TEXT ·panelAVX512F64(SB), NOSPLIT, $0-144
+TEXT ·panelAVX512F64(SB), NOSPLIT, $0-152
 	MOVQ a_base+0(FP), AX
 	MOVQ c_base+72(FP), CX
 	MOVQ rowStride+24(FP), DX
@@ -6235,7 +6491,7 @@ loop5:
 
 done6:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSD alpha+128(FP), Z24
+	VBROADCASTSD alpha+136(FP), Z24
 	VMULPD       Z24, Z0, Z0
 	VMULPD       Z24, Z1, Z1
 	VMULPD       Z24, Z2, Z2
@@ -6260,10 +6516,10 @@ done6:
 	VMULPD       Z24, Z21, Z21
 	VMULPD       Z24, Z22, Z22
 	VMULPD       Z24, Z23, Z23
-	MOVQ         beta+136(FP), R9
+	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
 	JZ           store7
-	VBROADCASTSD beta+136(FP), Z24
+	VBROADCASTSD beta+144(FP), Z24
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Z25
 	VFMADD231PD  Z25, Z24, Z0
@@ -6427,7 +6683,7 @@ loop10:
 
 done11:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z20
+	VBROADCASTSD alpha+136(FP), Z20
 	VMULPD       Z20, Z0, Z0
 	VMULPD       Z20, Z1, Z1
 	VMULPD       Z20, Z2, Z2
@@ -6448,10 +6704,10 @@ done11:
 	VMULPD       Z20, Z17, Z17
 	VMULPD       Z20, Z18, Z18
 	VMULPD       Z20, Z19, Z19
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store12
-	VBROADCASTSD beta+136(FP), Z20
+	VBROADCASTSD beta+144(FP), Z20
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z21
 	VFMADD231PD  Z21, Z20, Z0
@@ -6553,11 +6809,19 @@ next9:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x03, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done15
 
 loop14:
+	PREFETCHT1   (R10)
+	PREFETCHT1   64(R10)
+	PREFETCHT1   128(R10)
+	PREFETCHT1   192(R10)
+	ADDQ         $0x00000100, R10
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -6585,12 +6849,12 @@ loop14:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop14
 
 done15:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z16
+	ADDQ         $0x00000001, R11
+	VBROADCASTSD alpha+136(FP), Z16
 	VMULPD       Z16, Z0, Z0
 	VMULPD       Z16, Z1, Z1
 	VMULPD       Z16, Z2, Z2
@@ -6607,10 +6871,10 @@ done15:
 	VMULPD       Z16, Z13, Z13
 	VMULPD       Z16, Z14, Z14
 	VMULPD       Z16, Z15, Z15
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store16
-	VBROADCASTSD beta+136(FP), Z16
+	VBROADCASTSD beta+144(FP), Z16
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z17
 	VFMADD231PD  Z17, Z16, Z0
@@ -6689,11 +6953,19 @@ next13:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done19
 
 loop18:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	PREFETCHT1   192(R9)
+	ADDQ         $0x00000100, R9
 	VMOVUPS      (R8), Z12
 	VMOVUPS      64(R8), Z13
 	VMOVUPS      128(R8), Z14
@@ -6715,12 +6987,12 @@ loop18:
 	VFMADD231PD  Z15, Z16, Z11
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop18
 
 done19:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z12
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z12
 	VMULPD       Z12, Z0, Z0
 	VMULPD       Z12, Z1, Z1
 	VMULPD       Z12, Z2, Z2
@@ -6733,10 +7005,10 @@ done19:
 	VMULPD       Z12, Z9, Z9
 	VMULPD       Z12, Z10, Z10
 	VMULPD       Z12, Z11, Z11
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store20
-	VBROADCASTSD beta+136(FP), Z12
+	VBROADCASTSD beta+144(FP), Z12
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z13
 	VFMADD231PD  Z13, Z12, Z0
@@ -6797,11 +7069,19 @@ next17:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done23
 
 loop22:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	PREFETCHT1   192(R9)
+	ADDQ         $0x00000100, R9
 	VMOVUPS      (R8), Z8
 	VMOVUPS      64(R8), Z9
 	VMOVUPS      128(R8), Z10
@@ -6818,12 +7098,12 @@ loop22:
 	VFMADD231PD  Z11, Z12, Z7
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop22
 
 done23:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z8
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z8
 	VMULPD       Z8, Z0, Z0
 	VMULPD       Z8, Z1, Z1
 	VMULPD       Z8, Z2, Z2
@@ -6832,10 +7112,10 @@ done23:
 	VMULPD       Z8, Z5, Z5
 	VMULPD       Z8, Z6, Z6
 	VMULPD       Z8, Z7, Z7
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store24
-	VBROADCASTSD beta+136(FP), Z8
+	VBROADCASTSD beta+144(FP), Z8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z9
 	VFMADD231PD  Z9, Z8, Z0
@@ -6878,11 +7158,19 @@ next21:
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x03, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done27
 
 loop26:
+	PREFETCHT1   (R8)
+	PREFETCHT1   64(R8)
+	PREFETCHT1   128(R8)
+	PREFETCHT1   192(R8)
+	ADDQ         $0x00000100, R8
 	VMOVUPS      (DX), Z4
 	VMOVUPS      64(DX), Z5
 	VMOVUPS      128(DX), Z6
@@ -6894,20 +7182,20 @@ loop26:
 	VFMADD231PD  Z7, Z8, Z3
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop26
 
 done27:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSD alpha+128(FP), Z4
+	ADDQ         $0x00000001, R9
+	VBROADCASTSD alpha+136(FP), Z4
 	VMULPD       Z4, Z0, Z0
 	VMULPD       Z4, Z1, Z1
 	VMULPD       Z4, Z2, Z2
 	VMULPD       Z4, Z3, Z3
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store28
-	VBROADCASTSD beta+136(FP), Z4
+	VBROADCASTSD beta+144(FP), Z4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z5
 	VFMADD231PD  Z5, Z4, Z0
@@ -7025,7 +7313,7 @@ loop33:
 
 done34:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSD alpha+128(FP), Z24
+	VBROADCASTSD alpha+136(FP), Z24
 	VMULPD       Z24, Z0, Z0
 	VMULPD       Z24, Z1, Z1
 	VMULPD       Z24, Z2, Z2
@@ -7050,10 +7338,10 @@ done34:
 	VMULPD       Z24, Z21, Z21
 	VMULPD       Z24, Z22, Z22
 	VMULPD       Z24, Z23, Z23
-	MOVQ         beta+136(FP), R9
+	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
 	JZ           store35
-	VBROADCASTSD beta+136(FP), Z24
+	VBROADCASTSD beta+144(FP), Z24
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Z25
 	VFMADD231PD  Z25, Z24, Z0
@@ -7217,7 +7505,7 @@ loop38:
 
 done39:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z20
+	VBROADCASTSD alpha+136(FP), Z20
 	VMULPD       Z20, Z0, Z0
 	VMULPD       Z20, Z1, Z1
 	VMULPD       Z20, Z2, Z2
@@ -7238,10 +7526,10 @@ done39:
 	VMULPD       Z20, Z17, Z17
 	VMULPD       Z20, Z18, Z18
 	VMULPD       Z20, Z19, Z19
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store40
-	VBROADCASTSD beta+136(FP), Z20
+	VBROADCASTSD beta+144(FP), Z20
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z21
 	VFMADD231PD  Z21, Z20, Z0
@@ -7343,11 +7631,19 @@ next37:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x03, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done43
 
 loop42:
+	PREFETCHT1   (R10)
+	PREFETCHT1   64(R10)
+	PREFETCHT1   128(R10)
+	PREFETCHT1   192(R10)
+	ADDQ         $0x00000100, R10
 	VMOVUPS      (AX), Z16
 	VMOVUPS      64(AX), Z17
 	VMOVUPS      128(AX), Z18
@@ -7375,12 +7671,12 @@ loop42:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop42
 
 done43:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z16
+	ADDQ         $0x00000001, R11
+	VBROADCASTSD alpha+136(FP), Z16
 	VMULPD       Z16, Z0, Z0
 	VMULPD       Z16, Z1, Z1
 	VMULPD       Z16, Z2, Z2
@@ -7397,10 +7693,10 @@ done43:
 	VMULPD       Z16, Z13, Z13
 	VMULPD       Z16, Z14, Z14
 	VMULPD       Z16, Z15, Z15
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store44
-	VBROADCASTSD beta+136(FP), Z16
+	VBROADCASTSD beta+144(FP), Z16
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z17
 	VFMADD231PD  Z17, Z16, Z0
@@ -7479,11 +7775,19 @@ next41:
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done47
 
 loop46:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	PREFETCHT1   192(R9)
+	ADDQ         $0x00000100, R9
 	VMOVUPS      (R8), Z12
 	VMOVUPS      64(R8), Z13
 	VMOVUPS      128(R8), Z14
@@ -7505,12 +7809,12 @@ loop46:
 	VFMADD231PD  Z15, Z16, Z11
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop46
 
 done47:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z12
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z12
 	VMULPD       Z12, Z0, Z0
 	VMULPD       Z12, Z1, Z1
 	VMULPD       Z12, Z2, Z2
@@ -7523,10 +7827,10 @@ done47:
 	VMULPD       Z12, Z9, Z9
 	VMULPD       Z12, Z10, Z10
 	VMULPD       Z12, Z11, Z11
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store48
-	VBROADCASTSD beta+136(FP), Z12
+	VBROADCASTSD beta+144(FP), Z12
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z13
 	VFMADD231PD  Z13, Z12, Z0
@@ -7587,11 +7891,19 @@ next45:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done51
 
 loop50:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	PREFETCHT1   192(R9)
+	ADDQ         $0x00000100, R9
 	VMOVUPS      (R8), Z8
 	VMOVUPS      64(R8), Z9
 	VMOVUPS      128(R8), Z10
@@ -7608,12 +7920,12 @@ loop50:
 	VFMADD231PD  Z11, Z12, Z7
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop50
 
 done51:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z8
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z8
 	VMULPD       Z8, Z0, Z0
 	VMULPD       Z8, Z1, Z1
 	VMULPD       Z8, Z2, Z2
@@ -7622,10 +7934,10 @@ done51:
 	VMULPD       Z8, Z5, Z5
 	VMULPD       Z8, Z6, Z6
 	VMULPD       Z8, Z7, Z7
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store52
-	VBROADCASTSD beta+136(FP), Z8
+	VBROADCASTSD beta+144(FP), Z8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z9
 	VFMADD231PD  Z9, Z8, Z0
@@ -7668,11 +7980,19 @@ next49:
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x03, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done55
 
 loop54:
+	PREFETCHT1   (R8)
+	PREFETCHT1   64(R8)
+	PREFETCHT1   128(R8)
+	PREFETCHT1   192(R8)
+	ADDQ         $0x00000100, R8
 	VMOVUPS      (DX), Z4
 	VMOVUPS      64(DX), Z5
 	VMOVUPS      128(DX), Z6
@@ -7684,20 +8004,20 @@ loop54:
 	VFMADD231PD  Z7, Z8, Z3
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop54
 
 done55:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSD alpha+128(FP), Z4
+	ADDQ         $0x00000001, R9
+	VBROADCASTSD alpha+136(FP), Z4
 	VMULPD       Z4, Z0, Z0
 	VMULPD       Z4, Z1, Z1
 	VMULPD       Z4, Z2, Z2
 	VMULPD       Z4, Z3, Z3
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store56
-	VBROADCASTSD beta+136(FP), Z4
+	VBROADCASTSD beta+144(FP), Z4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z5
 	VFMADD231PD  Z5, Z4, Z0
@@ -7793,7 +8113,7 @@ loop60:
 
 done61:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSD alpha+128(FP), Z18
+	VBROADCASTSD alpha+136(FP), Z18
 	VMULPD       Z18, Z0, Z0
 	VMULPD       Z18, Z1, Z1
 	VMULPD       Z18, Z2, Z2
@@ -7812,10 +8132,10 @@ done61:
 	VMULPD       Z18, Z15, Z15
 	VMULPD       Z18, Z16, Z16
 	VMULPD       Z18, Z17, Z17
-	MOVQ         beta+136(FP), R9
+	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
 	JZ           store62
-	VBROADCASTSD beta+136(FP), Z18
+	VBROADCASTSD beta+144(FP), Z18
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Z19
 	VFMADD231PD  Z19, Z18, Z0
@@ -7950,7 +8270,7 @@ loop65:
 
 done66:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z15
+	VBROADCASTSD alpha+136(FP), Z15
 	VMULPD       Z15, Z0, Z0
 	VMULPD       Z15, Z1, Z1
 	VMULPD       Z15, Z2, Z2
@@ -7966,10 +8286,10 @@ done66:
 	VMULPD       Z15, Z12, Z12
 	VMULPD       Z15, Z13, Z13
 	VMULPD       Z15, Z14, Z14
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store67
-	VBROADCASTSD beta+136(FP), Z15
+	VBROADCASTSD beta+144(FP), Z15
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z16
 	VFMADD231PD  Z16, Z15, Z0
@@ -8052,11 +8372,18 @@ next64:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x03, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done70
 
 loop69:
+	PREFETCHT1   (R10)
+	PREFETCHT1   64(R10)
+	PREFETCHT1   128(R10)
+	ADDQ         $0x000000c0, R10
 	VMOVUPS      (AX), Z12
 	VMOVUPS      64(AX), Z13
 	VMOVUPD.Z    128(AX), K1, Z14
@@ -8079,12 +8406,12 @@ loop69:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop69
 
 done70:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z12
+	ADDQ         $0x00000001, R11
+	VBROADCASTSD alpha+136(FP), Z12
 	VMULPD       Z12, Z0, Z0
 	VMULPD       Z12, Z1, Z1
 	VMULPD       Z12, Z2, Z2
@@ -8097,10 +8424,10 @@ done70:
 	VMULPD       Z12, Z9, Z9
 	VMULPD       Z12, Z10, Z10
 	VMULPD       Z12, Z11, Z11
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store71
-	VBROADCASTSD beta+136(FP), Z12
+	VBROADCASTSD beta+144(FP), Z12
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z13
 	VFMADD231PD  Z13, Z12, Z0
@@ -8164,11 +8491,18 @@ next68:
 	VXORPS Z7, Z7, Z7
 	VXORPS Z8, Z8, Z8
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done74
 
 loop73:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	ADDQ         $0x000000c0, R9
 	VMOVUPS      (R8), Z9
 	VMOVUPS      64(R8), Z10
 	VMOVUPD.Z    128(R8), K1, Z11
@@ -8186,12 +8520,12 @@ loop73:
 	VFMADD231PD  Z11, Z12, Z8
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop73
 
 done74:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z9
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z9
 	VMULPD       Z9, Z0, Z0
 	VMULPD       Z9, Z1, Z1
 	VMULPD       Z9, Z2, Z2
@@ -8201,10 +8535,10 @@ done74:
 	VMULPD       Z9, Z6, Z6
 	VMULPD       Z9, Z7, Z7
 	VMULPD       Z9, Z8, Z8
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store75
-	VBROADCASTSD beta+136(FP), Z9
+	VBROADCASTSD beta+144(FP), Z9
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z10
 	VFMADD231PD  Z10, Z9, Z0
@@ -8254,11 +8588,18 @@ next72:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done78
 
 loop77:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	PREFETCHT1   128(R9)
+	ADDQ         $0x000000c0, R9
 	VMOVUPS      (R8), Z6
 	VMOVUPS      64(R8), Z7
 	VMOVUPD.Z    128(R8), K1, Z8
@@ -8272,22 +8613,22 @@ loop77:
 	VFMADD231PD  Z8, Z9, Z5
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop77
 
 done78:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z6
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z6
 	VMULPD       Z6, Z0, Z0
 	VMULPD       Z6, Z1, Z1
 	VMULPD       Z6, Z2, Z2
 	VMULPD       Z6, Z3, Z3
 	VMULPD       Z6, Z4, Z4
 	VMULPD       Z6, Z5, Z5
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store79
-	VBROADCASTSD beta+136(FP), Z6
+	VBROADCASTSD beta+144(FP), Z6
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z7
 	VFMADD231PD  Z7, Z6, Z0
@@ -8323,11 +8664,18 @@ next76:
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x03, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done82
 
 loop81:
+	PREFETCHT1   (R8)
+	PREFETCHT1   64(R8)
+	PREFETCHT1   128(R8)
+	ADDQ         $0x000000c0, R8
 	VMOVUPS      (DX), Z3
 	VMOVUPS      64(DX), Z4
 	VMOVUPD.Z    128(DX), K1, Z5
@@ -8337,19 +8685,19 @@ loop81:
 	VFMADD231PD  Z5, Z6, Z2
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop81
 
 done82:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSD alpha+128(FP), Z3
+	ADDQ         $0x00000001, R9
+	VBROADCASTSD alpha+136(FP), Z3
 	VMULPD       Z3, Z0, Z0
 	VMULPD       Z3, Z1, Z1
 	VMULPD       Z3, Z2, Z2
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store83
-	VBROADCASTSD beta+136(FP), Z3
+	VBROADCASTSD beta+144(FP), Z3
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z4
 	VFMADD231PD  Z4, Z3, Z0
@@ -8429,7 +8777,7 @@ loop87:
 
 done88:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSD alpha+128(FP), Z12
+	VBROADCASTSD alpha+136(FP), Z12
 	VMULPD       Z12, Z0, Z0
 	VMULPD       Z12, Z1, Z1
 	VMULPD       Z12, Z2, Z2
@@ -8442,10 +8790,10 @@ done88:
 	VMULPD       Z12, Z9, Z9
 	VMULPD       Z12, Z10, Z10
 	VMULPD       Z12, Z11, Z11
-	MOVQ         beta+136(FP), R9
+	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
 	JZ           store89
-	VBROADCASTSD beta+136(FP), Z12
+	VBROADCASTSD beta+144(FP), Z12
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Z13
 	VFMADD231PD  Z13, Z12, Z0
@@ -8551,7 +8899,7 @@ loop92:
 
 done93:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z10
+	VBROADCASTSD alpha+136(FP), Z10
 	VMULPD       Z10, Z0, Z0
 	VMULPD       Z10, Z1, Z1
 	VMULPD       Z10, Z2, Z2
@@ -8562,10 +8910,10 @@ done93:
 	VMULPD       Z10, Z7, Z7
 	VMULPD       Z10, Z8, Z8
 	VMULPD       Z10, Z9, Z9
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store94
-	VBROADCASTSD beta+136(FP), Z10
+	VBROADCASTSD beta+144(FP), Z10
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z11
 	VFMADD231PD  Z11, Z10, Z0
@@ -8629,11 +8977,17 @@ next91:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x03, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done97
 
 loop96:
+	PREFETCHT1   (R10)
+	PREFETCHT1   64(R10)
+	ADDQ         $0x00000080, R10
 	VMOVUPS      (AX), Z8
 	VMOVUPD.Z    64(AX), K1, Z9
 	VBROADCASTSD (R8), Z10
@@ -8651,12 +9005,12 @@ loop96:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop96
 
 done97:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z8
+	ADDQ         $0x00000001, R11
+	VBROADCASTSD alpha+136(FP), Z8
 	VMULPD       Z8, Z0, Z0
 	VMULPD       Z8, Z1, Z1
 	VMULPD       Z8, Z2, Z2
@@ -8665,10 +9019,10 @@ done97:
 	VMULPD       Z8, Z5, Z5
 	VMULPD       Z8, Z6, Z6
 	VMULPD       Z8, Z7, Z7
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store98
-	VBROADCASTSD beta+136(FP), Z8
+	VBROADCASTSD beta+144(FP), Z8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z9
 	VFMADD231PD  Z9, Z8, Z0
@@ -8717,11 +9071,17 @@ next95:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done101
 
 loop100:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         $0x00000080, R9
 	VMOVUPS      (R8), Z6
 	VMOVUPD.Z    64(R8), K1, Z7
 	VBROADCASTSD (AX), Z8
@@ -8735,22 +9095,22 @@ loop100:
 	VFMADD231PD  Z7, Z8, Z5
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop100
 
 done101:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z6
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z6
 	VMULPD       Z6, Z0, Z0
 	VMULPD       Z6, Z1, Z1
 	VMULPD       Z6, Z2, Z2
 	VMULPD       Z6, Z3, Z3
 	VMULPD       Z6, Z4, Z4
 	VMULPD       Z6, Z5, Z5
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store102
-	VBROADCASTSD beta+136(FP), Z6
+	VBROADCASTSD beta+144(FP), Z6
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z7
 	VFMADD231PD  Z7, Z6, Z0
@@ -8789,11 +9149,17 @@ next99:
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done105
 
 loop104:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         $0x00000080, R9
 	VMOVUPS      (R8), Z4
 	VMOVUPD.Z    64(R8), K1, Z5
 	VBROADCASTSD (AX), Z6
@@ -8804,20 +9170,20 @@ loop104:
 	VFMADD231PD  Z5, Z6, Z3
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop104
 
 done105:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z4
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z4
 	VMULPD       Z4, Z0, Z0
 	VMULPD       Z4, Z1, Z1
 	VMULPD       Z4, Z2, Z2
 	VMULPD       Z4, Z3, Z3
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store106
-	VBROADCASTSD beta+136(FP), Z4
+	VBROADCASTSD beta+144(FP), Z4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z5
 	VFMADD231PD  Z5, Z4, Z0
@@ -8846,11 +9212,17 @@ next103:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x03, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done109
 
 loop108:
+	PREFETCHT1   (R8)
+	PREFETCHT1   64(R8)
+	ADDQ         $0x00000080, R8
 	VMOVUPS      (DX), Z2
 	VMOVUPD.Z    64(DX), K1, Z3
 	VBROADCASTSD (AX), Z4
@@ -8858,18 +9230,18 @@ loop108:
 	VFMADD231PD  Z3, Z4, Z1
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop108
 
 done109:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSD alpha+128(FP), Z2
+	ADDQ         $0x00000001, R9
+	VBROADCASTSD alpha+136(FP), Z2
 	VMULPD       Z2, Z0, Z0
 	VMULPD       Z2, Z1, Z1
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store110
-	VBROADCASTSD beta+136(FP), Z2
+	VBROADCASTSD beta+144(FP), Z2
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Z3
 	VFMADD231PD  Z3, Z2, Z0
@@ -8933,17 +9305,17 @@ loop114:
 
 done115:
 	ADDQ         $0x00000001, R12
-	VBROADCASTSD alpha+128(FP), Z6
+	VBROADCASTSD alpha+136(FP), Z6
 	VMULPD       Z6, Z0, Z0
 	VMULPD       Z6, Z1, Z1
 	VMULPD       Z6, Z2, Z2
 	VMULPD       Z6, Z3, Z3
 	VMULPD       Z6, Z4, Z4
 	VMULPD       Z6, Z5, Z5
-	MOVQ         beta+136(FP), R9
+	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
 	JZ           store116
-	VBROADCASTSD beta+136(FP), Z6
+	VBROADCASTSD beta+144(FP), Z6
 	MOVQ         CX, R9
 	VMOVUPD.Z    (R9), K1, Z7
 	VFMADD231PD  Z7, Z6, Z0
@@ -9020,16 +9392,16 @@ loop119:
 
 done120:
 	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z5
+	VBROADCASTSD alpha+136(FP), Z5
 	VMULPD       Z5, Z0, Z0
 	VMULPD       Z5, Z1, Z1
 	VMULPD       Z5, Z2, Z2
 	VMULPD       Z5, Z3, Z3
 	VMULPD       Z5, Z4, Z4
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store121
-	VBROADCASTSD beta+136(FP), Z5
+	VBROADCASTSD beta+144(FP), Z5
 	MOVQ         CX, AX
 	VMOVUPD.Z    (AX), K1, Z6
 	VFMADD231PD  Z6, Z5, Z0
@@ -9074,11 +9446,16 @@ next118:
 	LEAQ   (R9)(DX*2), AX
 	ADDQ   DX, AX
 	MOVQ   b_base+40(FP), AX
-	MOVQ   depth+120(FP), R10
-	SUBQ   $0x00000001, R10
+	MOVQ   ahead+128(FP), R10
+	SHLQ   $0x03, R10
+	ADDQ   AX, R10
+	MOVQ   depth+120(FP), R11
+	SUBQ   $0x00000001, R11
 	JL     done124
 
 loop123:
+	PREFETCHT1   (R10)
+	ADDQ         $0x00000040, R10
 	VMOVUPD.Z    (AX), K1, Z4
 	VBROADCASTSD (R8), Z5
 	VFMADD231PD  Z4, Z5, Z0
@@ -9091,20 +9468,20 @@ loop123:
 	ADDQ         SI, AX
 	ADDQ         BX, R8
 	ADDQ         BX, R9
-	SUBQ         $0x00000001, R10
+	SUBQ         $0x00000001, R11
 	JGE          loop123
 
 done124:
-	ADDQ         $0x00000001, R10
-	VBROADCASTSD alpha+128(FP), Z4
+	ADDQ         $0x00000001, R11
+	VBROADCASTSD alpha+136(FP), Z4
 	VMULPD       Z4, Z0, Z0
 	VMULPD       Z4, Z1, Z1
 	VMULPD       Z4, Z2, Z2
 	VMULPD       Z4, Z3, Z3
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store125
-	VBROADCASTSD beta+136(FP), Z4
+	VBROADCASTSD beta+144(FP), Z4
 	MOVQ         CX, AX
 	VMOVUPD.Z    (AX), K1, Z5
 	VFMADD231PD  Z5, Z4, Z0
@@ -9138,11 +9515,16 @@ next122:
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done128
 
 loop127:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPD.Z    (R8), K1, Z3
 	VBROADCASTSD (AX), Z4
 	VFMADD231PD  Z3, Z4, Z0
@@ -9152,19 +9534,19 @@ loop127:
 	VFMADD231PD  Z3, Z4, Z2
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop127
 
 done128:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z3
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z3
 	VMULPD       Z3, Z0, Z0
 	VMULPD       Z3, Z1, Z1
 	VMULPD       Z3, Z2, Z2
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store129
-	VBROADCASTSD beta+136(FP), Z3
+	VBROADCASTSD beta+144(FP), Z3
 	MOVQ         CX, AX
 	VMOVUPD.Z    (AX), K1, Z4
 	VFMADD231PD  Z4, Z3, Z0
@@ -9192,11 +9574,16 @@ next126:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   b_base+40(FP), R8
-	MOVQ   depth+120(FP), R9
-	SUBQ   $0x00000001, R9
+	MOVQ   ahead+128(FP), R9
+	SHLQ   $0x03, R9
+	ADDQ   R8, R9
+	MOVQ   depth+120(FP), R10
+	SUBQ   $0x00000001, R10
 	JL     done132
 
 loop131:
+	PREFETCHT1   (R9)
+	ADDQ         $0x00000040, R9
 	VMOVUPD.Z    (R8), K1, Z2
 	VBROADCASTSD (AX), Z3
 	VFMADD231PD  Z2, Z3, Z0
@@ -9204,18 +9591,18 @@ loop131:
 	VFMADD231PD  Z2, Z3, Z1
 	ADDQ         SI, R8
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R9
+	SUBQ         $0x00000001, R10
 	JGE          loop131
 
 done132:
-	ADDQ         $0x00000001, R9
-	VBROADCASTSD alpha+128(FP), Z2
+	ADDQ         $0x00000001, R10
+	VBROADCASTSD alpha+136(FP), Z2
 	VMULPD       Z2, Z0, Z0
 	VMULPD       Z2, Z1, Z1
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store133
-	VBROADCASTSD beta+136(FP), Z2
+	VBROADCASTSD beta+144(FP), Z2
 	MOVQ         CX, AX
 	VMOVUPD.Z    (AX), K1, Z3
 	VFMADD231PD  Z3, Z2, Z0
@@ -9237,27 +9624,32 @@ next130:
 	MOVQ   CX, DX
 	VXORPS Z0, Z0, Z0
 	MOVQ   b_base+40(FP), DX
-	MOVQ   depth+120(FP), R8
-	SUBQ   $0x00000001, R8
+	MOVQ   ahead+128(FP), R8
+	SHLQ   $0x03, R8
+	ADDQ   DX, R8
+	MOVQ   depth+120(FP), R9
+	SUBQ   $0x00000001, R9
 	JL     done136
 
 loop135:
+	PREFETCHT1   (R8)
+	ADDQ         $0x00000040, R8
 	VMOVUPD.Z    (DX), K1, Z1
 	VBROADCASTSD (AX), Z2
 	VFMADD231PD  Z1, Z2, Z0
 	ADDQ         SI, DX
 	ADDQ         BX, AX
-	SUBQ         $0x00000001, R8
+	SUBQ         $0x00000001, R9
 	JGE          loop135
 
 done136:
-	ADDQ         $0x00000001, R8
-	VBROADCASTSD alpha+128(FP), Z1
+	ADDQ         $0x00000001, R9
+	VBROADCASTSD alpha+136(FP), Z1
 	VMULPD       Z1, Z0, Z0
-	MOVQ         beta+136(FP), AX
+	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
 	JZ           store137
-	VBROADCASTSD beta+136(FP), Z1
+	VBROADCASTSD beta+144(FP), Z1
 	MOVQ         CX, AX
 	VMOVUPD.Z    (AX), K1, Z2
 	VFMADD231PD  Z2, Z1, Z0

@@ -4,7 +4,7 @@ import "github.com/mmcloughlin/avo/operand"
 
 func init() {
 	register("dots", kernel{"dots",
-		"func(dst []FLOAT, dstStride int, x []FLOAT, xStride, xRows int, a []FLOAT, aStride, aRows, depth int)", dots})
+		"func(dst []FLOAT, dstStride int, x []FLOAT, xStride, xRows int, a []FLOAT, aStride, aRows, depth, ahead int)", dots})
 }
 
 // dots takes four rows of a at a time against every row of x.
@@ -33,8 +33,9 @@ func dots(e *emitter) {
 					}
 				}
 			}
-			depth, done := e.integer("depth"), e.label("done")
+			depth, done, prefetch := e.integer("depth"), e.label("done"), e.lookahead(a)
 			e.while(depth, e.lanes(), func() {
+				prefetch.advance(4)
 				step(nil)
 				left.advance(e, e.vectorBytes())
 				right.advance(e, e.vectorBytes())

@@ -44,6 +44,27 @@ func (e *emitter) cases(count op, most int, body func(n int)) {
 	e.place(done)
 }
 
+// A lookahead prefetches as many bytes as its kernel reads, from the parameter
+// ahead elements on. It goes in address order, whatever the kernel's own order,
+// because only that brings in the hardware's prefetcher, which is twice as fast.
+type lookahead struct {
+	*emitter
+	next scalar
+}
+
+func (e *emitter) lookahead(from scalar) lookahead {
+	next := e.stride("ahead")
+	e.ADDQ(from, next)
+	return lookahead{e, next}
+}
+
+func (l lookahead) advance(vectors int) {
+	for line := 0; line < vectors*l.vectorBytes(); line += 64 {
+		l.PREFETCHT1(operand.Mem{Base: l.next, Disp: line})
+	}
+	l.ADDQ(operand.U32(vectors*l.vectorBytes()), l.next)
+}
+
 // A mask selects the first lanes of a vector. The nil mask selects them all.
 type mask op
 

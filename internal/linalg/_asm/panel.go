@@ -4,12 +4,15 @@ import "github.com/mmcloughlin/avo/operand"
 
 func init() {
 	register("panel", kernel{"panel",
-		"func(a []FLOAT, rowStride, colStride int, b []FLOAT, bStride int, c []FLOAT, cStride, rows, cols, depth int, alpha, beta FLOAT)",
+		"func(a []FLOAT, rowStride, colStride int, b []FLOAT, bStride int, c []FLOAT, cStride, rows, cols, depth, ahead int, alpha, beta FLOAT)",
 		panel})
 }
 
 // tileRows by 4 vectors (2 with AVX2) of sums take three quarters of the registers.
 const tileRows = 6
+
+// So few rows finish with a row of b sooner than memory delivers the next.
+const streamingRows = 4
 
 // panel walks down c in tiles. Elements of a are broadcast, so a can have any
 // strides and needs no packing; the rows of b are loaded as vectors.
@@ -73,7 +76,12 @@ func (p panelEmitter) tile(rows, vectors int, last mask) {
 		p.ADDQ(p.rowStride, p.a)
 	}
 	b := p.pointer("b")
+	prefetch := func(int) {}
+	if rows <= streamingRows {
+		prefetch = p.lookahead(b).advance
+	}
 	p.while(p.integer("depth"), 1, func() {
+		prefetch(vectors)
 		row := make([]vector, vectors)
 		for j := range row {
 			row[j] = p.load(p.at(b, j), masks[j])
