@@ -21,7 +21,13 @@ type chunk[T Float] struct {
 	decays    linalg.Matrix[T] // one column, or one for each channel
 	strengths []T
 
-	space struct{ inputs, values, decays, outputs, grams, keys, running, total []T }
+	// What prepare works out, none of which depends on the state. It also
+	// multiplies each input by its γ.
+	grams     linalg.Matrix[T] // Γ_ij ⟨x_i, k_j⟩ for each input x
+	finalKeys linalg.Matrix[T] // Γ_last,j k_j, as columns
+	total     []T              // γ_last
+
+	space struct{ inputs, values, decays, grams, keys, running []T }
 }
 
 func (c *chunk[T]) reshape(tokens, group, keyWidth, valueWidth, decayWidth int) {
@@ -30,42 +36,53 @@ func (c *chunk[T]) reshape(tokens, group, keyWidth, valueWidth, decayWidth int) 
 	resize(&c.strengths, tokens)
 }
 
-// run advances the state, and returns an unscaled output for each query.
-func (c *chunk[T]) run(state linalg.Matrix[T], rule Rule) linalg.Matrix[T] {
-	tokens, rows := c.values.Rows, c.inputs.Rows
-	outputs, queries := reshape(&c.space.outputs, rows-tokens, state.Cols), c.inputs.RowRange(tokens, rows)
-	if tokens == 1 {
-		writeState(state, c.inputs.Row(0), c.values.Row(0), rule, decayChannels(state, c.decays.Row(0)), c.strengths[0])
-		linalg.GemmInPlace(1, queries, state, 0, outputs)
-		return outputs
-	}
-	grams := reshape(&c.space.grams, rows, tokens)
-	var finalKeys linalg.Matrix[T] // Γ_last,j k_j, as columns
-	if c.decays.Cols == 1 {
-		finalKeys = c.gramsByToken(grams, rule)
-	} else {
-		finalKeys = c.gramsByChannel(grams)
-	}
-	total := c.decayInputs()
+// single reports whether c is one token, which takes the plain recurrence.
+func (c *chunk[T]) single() bool { return c.values.Rows == 1 }
 
-	updates := c.values
-	if rule == Delta {
-		linalg.Gemm(-1, c.inputs.RowRange(0, tokens), state, 1, updates, 1)
-		substitute(grams, updates, c.strengths)
+func (c *chunk[T]) prepare(rule Rule) {
+	if c.single() {
+		return
+	}
+	c.grams = reshape(&c.space.grams, c.inputs.Rows, c.values.Rows)
+	if c.decays.Cols == 1 {
+		c.finalKeys = c.gramsByToken(c.grams, rule)
 	} else {
+		c.finalKeys = c.gramsByChannel(c.grams)
+	}
+	c.decayInputs()
+}
+
+// beforeReading turns some columns of the values into those of U. A single
+// token is written to the state at once.
+func (c *chunk[T]) beforeReading(state, updates linalg.Matrix[T], rule Rule) {
+	switch {
+	case c.single():
+		writeState(state, c.inputs.Row(0), updates.Row(0), rule, decayChannels(state, c.decays.Row(0)), c.strengths[0])
+	case rule == Delta:
+		linalg.GemmInPlace(-1, c.inputs.RowRange(0, updates.Rows), state, 1, updates)
+		substitute(c.grams, updates, c.strengths)
+	default:
 		for i, strength := range c.strengths {
 			linalg.Scale(updates.Row(i), strength, updates.Row(i))
 		}
 	}
-	linalg.Gemm(1, queries, state, 0, outputs, 1)
-	for top := 0; top < outputs.Rows; top += tokens {
-		for from := 0; from < tokens; from += triangleStep {
-			to := min(from+triangleStep, tokens)
-			linalg.GemmInPlace(1, grams.Slice(tokens+top+from, tokens+top+to, 0, to), updates.RowRange(0, to), 1, outputs.RowRange(top+from, top+to))
-		}
+}
+
+// read writes the outputs of one head of the group.
+func (c *chunk[T]) read(out, state, updates linalg.Matrix[T], head int, scale T) {
+	tokens := updates.Rows
+	top := (1 + head) * tokens
+	linalg.GemmInPlace(scale, c.inputs.RowRange(top, top+tokens), state, 0, out)
+	for from := 0; from < tokens && !c.single(); from += triangleStep {
+		to := min(from+triangleStep, tokens)
+		linalg.GemmInPlace(scale, c.grams.Slice(top+from, top+to, 0, to), updates.RowRange(0, to), 1, out.RowRange(from, to))
 	}
-	linalg.Gemm(1, finalKeys, updates, decayChannels(state, total), state, 1)
-	return outputs
+}
+
+func (c *chunk[T]) afterReading(state, updates linalg.Matrix[T]) {
+	if !c.single() {
+		linalg.GemmInPlace(1, c.finalKeys, updates, decayChannels(state, c.total), state)
+	}
 }
 
 // triangleStep is how many rows of a triangular matrix are multiplied at once.
@@ -141,12 +158,12 @@ func (c *chunk[T]) gramsByChannel(grams linalg.Matrix[T]) (finalKeys linalg.Matr
 	return keys.T()
 }
 
-// decayInputs multiplies each key and query by its γ, and returns the last γ.
-func (c *chunk[T]) decayInputs() []T {
-	total := resize(&c.space.total, c.decays.Cols)
+// decayInputs multiplies each key and query by its γ.
+func (c *chunk[T]) decayInputs() {
+	total := resize(&c.total, c.decays.Cols)
 	linalg.Fill(total, 1)
 	if !slices.ContainsFunc(c.decays.Data, func(decay T) bool { return decay != 1 }) {
-		return total
+		return
 	}
 	for i := range c.decays.Rows {
 		linalg.Mul(total, total, c.decays.Row(i))
@@ -158,5 +175,4 @@ func (c *chunk[T]) decayInputs() []T {
 			}
 		}
 	}
-	return total
 }

@@ -96,6 +96,15 @@ func TestLinearGroupsAndPadding(t *testing.T) {
 	}
 }
 
+func TestWorkersShareOneLongHead(t *testing.T) {
+	rng := seeded(3)
+	q, k, v := gaussian[float64](rng, 2, 577, 8), gaussian[float64](rng, 1, 577, 8), gaussian[float64](rng, 1, 577, 70)
+	state := HeadsFirst[float64](1, 8, 70, nil)
+	want, wantState := linear(t, state, q, k, v, linearOptions{Normalize: true, Chunk: 12, Workers: 1}, 577)
+	got, gotState := linear(t, state, q, k, v, linearOptions{Normalize: true, Chunk: 12}, 577)
+	near(t, "outputs and state", append(got, gotState...), append(want, wantState...), 0)
+}
+
 func TestDeltaReplacesWhereAccumulationAdds(t *testing.T) {
 	key := stack(rows{{0.6, 0.8}, {0.6, 0.8}})
 	for rule, want := range map[Rule][]float64{Delta: {3, 5}, Accumulate: {3, 8}} {
