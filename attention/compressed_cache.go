@@ -25,7 +25,8 @@ type CompressedCache[T Float] struct {
 	// Budget is the number of entries that each KV head keeps. It must be set.
 	Budget int
 
-	// Chunk is the number of tokens between reductions. 0 means 16.
+	// Chunk is the number of tokens between reductions. 0 means 16. It and Budget
+	// may change between steps: raise it after a prompt to compress only that.
 	Chunk int
 
 	// Method is how entries are chosen: any but Herding and Halving. The default is Refit.

@@ -1,7 +1,6 @@
 package attention
 
 import (
-	"math"
 	"slices"
 	"testing"
 
@@ -97,7 +96,7 @@ func TestBothReadoutSolversFindTheMinimum(t *testing.T) {
 		fit.Readout = readout
 		cache := &HybridCache[float64]{Window: 5, Routed: new(2), Scale: &l.scale, Calibration: []Calibration{fit}}
 		for i, x := range decode(t, cache, q.Head(0), k.Head(0), v.Head(0), 200).Data {
-			loss += math.Pow(x-truth.Data[i], 2)
+			loss += (x - truth.Data[i]) * (x - truth.Data[i])
 		}
 		for _, w := range readout {
 			loss += p.ridge * w * w

@@ -162,7 +162,7 @@ func loadRow[T Float](dst []T, name string, x Tensor[T], h, t int, unit bool) er
 
 func checkGates[T Float](h, t int, decays []T, strength T, key []T, rule Rule) error {
 	for c, decay := range decays {
-		if !(0 <= decay && decay <= 1) {
+		if decay < 0 || decay > 1 || !check.IsFinite(decay) {
 			return cmp.Or(checkFiniteRow("Decay", h, t, decays), check.Errorf(pkg, quoin.ErrOutOfRange, "Decay[%d][%d][%d] is %v, want 0 to 1", h, t, c, decay))
 		}
 	}

@@ -59,10 +59,10 @@ func (t *task[T]) runPanels(ctx context.Context) error {
 }
 
 func (t *task[T]) startPanel(p *panel[T], top int) {
-	lanes := ceilDiv(len(p.sight.rows), linalg.Lanes[T]()) * linalg.Lanes[T]()
+	lanes := ceilDiv(len(p.rows), linalg.Lanes[T]()) * linalg.Lanes[T]()
 	queries := reshape(&t.staging, lanes, t.q.Width)
-	clear(queries.Data[len(p.sight.rows)*t.q.Width:])
-	t.scaledQueries(queries.RowRange(0, len(p.sight.rows)), top)
+	clear(queries.Data[len(p.rows)*t.q.Width:])
+	t.scaledQueries(queries.RowRange(0, len(p.rows)), top)
 	linalg.Copy(reshape(&p.queries, t.q.Width, lanes), queries.T())
 	p.reset(lanes, t.dst.Width)
 }
@@ -95,11 +95,11 @@ func (t *task[T]) advancePanel(p *panel[T], keys, values linalg.Matrix[T], first
 
 // finish writes the outputs of the rows from top on, whose sums are in totals.
 func (t *task[T]) finish(ctx context.Context, p *panel[T], totals linalg.Matrix[T], top int) error {
-	for i := range p.sight.rows {
+	for i := range p.rows {
 		head, token := t.query(top + i)
 		out, mass := t.out.row(head, token), p.masses[i]
 		linalg.Scale(out, 1/mass, totals.Row(i))
-		if !(mass > 0) || !linalg.AllFinite(out) {
+		if !linalg.AllFinite(out) { // as it is when the mass is 0
 			if err := t.runCarefully(ctx, top+i); err != nil {
 				return err
 			}

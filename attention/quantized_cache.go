@@ -85,14 +85,15 @@ func (c *QuantizedCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) er
 		return err
 	}
 	next := c.draft(k, v)
-	for from, to := 0, 0; from < k.Tokens; from = to {
+	for from := 0; from < k.Tokens; {
 		// A token that causes earlier ones to be packed must not do so before they attend.
-		to = min(from+next.state.untilRepacking(), k.Tokens)
+		to := min(from+next.state.untilRepacking(), k.Tokens)
 		next.state.push(k.Slice(from, to), v.Slice(from, to))
 		if err := next.attend(ctx, dst.Slice(from, to), q.Slice(from, to), true); err != nil {
 			return err
 		}
 		report(c.Progress, "attend", to, k.Tokens)
+		from = to
 	}
 	c.state = next.state
 	return nil

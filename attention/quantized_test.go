@@ -190,7 +190,7 @@ func TestResidualCumulantsAddUp(t *testing.T) {
 	floats.AddScaled(f, 0.5, x)
 	cumulant := func(xs []float64) float64 {
 		m := momentsOf(xs)
-		return m.Kurtosis().Value * math.Pow(m.second/m.count, 2)
+		return m.Kurtosis().Value * m.second * m.second / (m.count * m.count)
 	}
 	terms := must(ResidualCumulants(x, f))
 	// The terms are the coefficients of a quartic in the branch's gain.

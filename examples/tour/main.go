@@ -24,6 +24,7 @@ type stop struct {
 }
 
 var stops = []stop{
+	{"attention", visitAttention},
 	{"transport", visitTransport},
 	{"pricing", visitPricing},
 	{"privacy", visitPrivacy},

@@ -83,12 +83,13 @@ func Max[T Float](x []T) T { return pick[func(x []T) T](maxKernel)(x) }
 func maxPlain[T Float](x []T) T {
 	largest := T(math.Inf(-1))
 	for _, v := range x {
-		if !(v <= largest) {
-			if math.IsNaN(float64(v)) {
-				return v
-			}
-			largest = v
+		if v <= largest {
+			continue
 		}
+		if math.IsNaN(float64(v)) {
+			return v
+		}
+		largest = v
 	}
 	return largest
 }

@@ -111,8 +111,21 @@ func skipTitle(records []record) []record {
 	// row of words, provided that numbers follow in every row.
 	first := slices.IndexFunc(records, hasNumber)
 	if width <= 2 && first > 1 && first <= longestTitle && !slices.ContainsFunc(records[first:], func(r record) bool { return !hasNumber(r) }) &&
-		len(records[0].cells) <= len(records[first-1].cells) && !isMissing(records[first-1].cells[len(records[first-1].cells)-1]) {
+		isTitleOf(records[:first-1], records[first-1]) {
 		return records[first-1:]
 	}
 	return records
+}
+
+// isTitleOf tells a title above a header from a header above a bad first row:
+// a title is set off by a blank line, reads as a phrase, or stands above one name.
+func isTitleOf(title []record, header record) bool {
+	words := func(r record) int { return len(strings.Fields(strings.Join(r.cells, " "))) }
+	oneName := len(header.cells) == 1 && !strings.ContainsAny(header.cells[0], "0123456789#")
+	return len(title[0].cells) <= len(header.cells) && !isMissing(header.cells[len(header.cells)-1]) &&
+		(header.line-title[0].line > len(title) || words(title[0]) > words(header) || oneName)
+}
+
+func isTotal(r record) bool {
+	return slices.Contains([]string{"total", "totals", "grand total", "sum"}, strings.ToLower(strings.TrimSuffix(r.cells[0], ":")))
 }

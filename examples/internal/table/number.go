@@ -48,7 +48,7 @@ func isMissing(cell string) bool {
 }
 
 // decimalMark finds the table's mark from the first cell that reads only one
-// way. It returns 0 if a comma could be either mark.
+// way. It returns 0 if what it finds could be either mark.
 func decimalMark(records []record, separator rune) byte {
 	commas := false
 	for _, r := range records {
@@ -68,6 +68,8 @@ func decimalMark(records []record, separator rune) byte {
 		}
 	}
 	switch {
+	case !commas && separator == ';' && mixesWholeAndGrouped(records):
+		return 0
 	case !commas:
 		return '.'
 	case separator == ';' || separator == oneColumn:
@@ -76,9 +78,26 @@ func decimalMark(records []record, separator rune) byte {
 	return 0
 }
 
+// mixesWholeAndGrouped reports whether a column holds numbers like both 900 and 2.000.
+func mixesWholeAndGrouped(records []record) bool {
+	whole, grouped := map[int]bool{}, map[int]bool{}
+	for _, r := range records {
+		for column, cell := range r.cells {
+			if isNumber(cell) {
+				dotted := strings.Contains(cell, ".")
+				whole[column], grouped[column] = whole[column] || !dotted, grouped[column] || dotted
+			}
+			if whole[column] && grouped[column] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func parse(cell string, decimal byte) (float64, error) {
-	if decimal == 0 && commaGroups.MatchString(cell) {
-		return 0, errors.New("could be thousands or a decimal comma; save the file without digit grouping")
+	if decimal == 0 && (commaGroups.MatchString(cell) || pointGroups.MatchString(cell)) {
+		return 0, errors.New("could be thousands or a decimal; save the file without digit grouping")
 	}
 	if x, ok := parseWith(cell, decimal); ok {
 		return x, nil

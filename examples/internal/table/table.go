@@ -60,6 +60,9 @@ func parseTable(path, text string, needHeader bool) (*Table, error) {
 			return nil, t.Errorf(i, "%d cells, want %d", len(r.cells), len(t.Header))
 		}
 	}
+	if last := len(t.rows) - 1; isTotal(t.rows[last]) && !slices.ContainsFunc(t.rows[:last], isTotal) {
+		return nil, t.Errorf(last, "this looks like a total of the rows above; remove it")
+	}
 	t.decimal = decimalMark(t.rows, separator)
 	return t, nil
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 )
@@ -23,7 +22,7 @@ func ReadText(path string) (string, error) {
 }
 
 func decode(path string, data []byte) (string, error) {
-	var enc encoding.Encoding = unicode.UTF8BOM
+	enc := unicode.UTF8BOM
 	switch {
 	case bytes.HasPrefix(data, []byte("PK\x03\x04")), bytes.HasPrefix(data, []byte("\xd0\xcf\x11\xe0")):
 		return "", fmt.Errorf("%s: this is a workbook or an archive; save it as CSV", path)
