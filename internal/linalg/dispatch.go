@@ -12,6 +12,7 @@ const (
 	plain path = iota
 	avx2
 	avx512
+	neon
 	pathCount
 )
 
@@ -25,6 +26,7 @@ var paths = [pathCount]struct {
 	plain:  {"Go", 16, 4, 1},
 	avx2:   {"AVX2", 32, 2, 2},
 	avx512: {"AVX-512", 64, 4, 4},
+	neon:   {"NEON", 16, 4, 4},
 }
 
 // active is the best path on offer. Only this package's tests change it.

@@ -1,8 +1,8 @@
 // Package linalg holds the hot loops: matrix products, vector maths and
 // reductions, in float32 and float64.
 //
-// Each kernel is defined by a plain Go function. On amd64, versions for AVX-512
-// and for AVX2 with FMA are generated from _asm and chosen at start-up. The
+// Each kernel is defined by a plain Go function. Versions for AVX-512, for AVX2
+// with FMA and for NEON are generated from _asm and chosen at start-up. The
 // purego build tag turns them off, and GODEBUG=cpu.avx512f=off selects AVX2.
 // The paths add in different orders, so they differ in the last bits.
 //

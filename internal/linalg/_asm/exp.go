@@ -44,14 +44,30 @@ func expPolynomial(degree int) []float64 {
 	return coefficients
 }
 
+type expConstants struct {
+	// Adding rounder rounds to an integer n, and leaves the exponent field of
+	// 2^(n-1) in the low bits.
+	rounder         float64
+	ln2High, ln2Low float64
+	floor, ceiling  float64 // of the argument
+}
+
+func expConstantsFor(size int) expConstants {
+	if size == 4 {
+		const high = float64(float32(math.Ln2))
+		return expConstants{0x1.8p23 + 126, high, math.Ln2 - high, -86, 89}
+	}
+	return expConstants{0x1.8p52 + 1022, math.Ln2, 2.319046813846299558e-17, -707, 710}
+}
+
 // exponential loads the constants of exp and returns a function that emits it,
 // overwriting its argument. With x = n ln 2 + r, exp(x) is 2^n times a
 // polynomial in r. If mayOverflow is false, the argument must be at most 0.
 func (e *emitter) exponential(mayOverflow bool) func(x vector) vector {
-	// Adding this rounds to an integer, and leaves the exponent field of
-	// 2^(n-1) in the low bits. AVX2 multiplies by that and doubles the
-	// polynomial, since 2^n itself can overflow where exp(x) does not.
-	rounder, gain := e.constant(by(e, 0x1.8p23+126, 0x1.8p52+1022)), 2.0
+	// AVX2 multiplies by 2^(n-1) and doubles the polynomial, since 2^n itself
+	// can overflow where exp(x) does not.
+	c := expConstantsFor(e.size)
+	rounder, gain := e.constant(c.rounder), 2.0
 	if e.wide {
 		gain = 1
 	}
@@ -59,12 +75,11 @@ func (e *emitter) exponential(mayOverflow bool) func(x vector) vector {
 	for _, c := range expPolynomial(by(e, 6, 11)) {
 		coefficients = append(coefficients, e.constant(gain*c))
 	}
-	const high32, high64 = float64(float32(math.Ln2)), float64(math.Ln2)
-	ln2High, ln2Low := e.constant(-by(e, high32, high64)), e.constant(-by(e, math.Ln2-high32, 2.319046813846299558e-17))
-	log2e, floor := e.constant(math.Log2E), e.constant(by(e, -86.0, -707.0))
+	ln2High, ln2Low := e.constant(-c.ln2High), e.constant(-c.ln2Low)
+	log2e, floor := e.constant(math.Log2E), e.constant(c.floor)
 	var ceiling op
 	if mayOverflow {
-		ceiling = e.constant(by(e, 89.0, 710.0))
+		ceiling = e.constant(c.ceiling)
 	}
 	const notLess = operand.U8(0x15) // and so true of NaN, which must spread
 

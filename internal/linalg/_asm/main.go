@@ -4,7 +4,8 @@
 // <family>_amd64.s and <family>_amd64.go. A kernel is written once against the
 // methods of emitter, and emitted for each instruction set and precision.
 // Package linalg defines kernel "dot" in plain Go, as the variable dotKernel;
-// the generated code adds its versions to that variable.
+// the generated code adds its versions to that variable. The arm64 versions of
+// the main kernels are in neon_kernels.go.
 package main
 
 import (
@@ -40,6 +41,9 @@ func main() {
 		if err := generate(family, kernels); err != nil {
 			log.Fatalf("%s: %v", family, err)
 		}
+	}
+	if err := generateNEON(); err != nil {
+		log.Fatalf("NEON: %v", err)
 	}
 }
 
