@@ -179,7 +179,7 @@ func TestExactCacheTruncateResetClone(t *testing.T) {
 		return decode(t, c, q.Slice(25, 40), k.Slice(25, 40), v.Slice(25, 40), 4).Data
 	}
 	var cache ExactCache[float64]
-	ok(t, cache.Append(k.Slice(0, 25), v.Slice(0, 25)))
+	ok(t, cache.Append(t.Context(), k.Slice(0, 25), v.Slice(0, 25)))
 	clone := cache.Clone()
 	decode(t, &cache, q, k, v, 3) // a draft to reject
 	near(t, "the clone", rest(clone), want, 1e-12)

@@ -65,8 +65,8 @@ func (c *ExactCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) error 
 }
 
 // Append stores keys and values whose outputs are not needed.
-func (c *ExactCache[T]) Append(k, v Tensor[T]) error {
-	if err := c.check(); err != nil {
+func (c *ExactCache[T]) Append(ctx context.Context, k, v Tensor[T]) error {
+	if err := cmp.Or(c.check(), ctx.Err()); err != nil {
 		return err
 	}
 	if err := checkAppend(c.shape(), k, v); err != nil || k.Tokens == 0 {
