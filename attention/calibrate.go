@@ -48,7 +48,7 @@ func (c *Calibration) check(width int) error {
 //
 // For each head it tries a grid of decays and strengths, and fits Share by
 // logistic regression and Readout by ridge regression. It needs no gradients.
-// Tokens × width is limited to 2²⁵.
+// Time grows as tokens × width², and tokens × width is limited to 2²⁵.
 func (c *HybridCache[T]) Calibrate(ctx context.Context, q, k, v []Tensor[T]) error {
 	if err := cmp.Or(c.check(), check.NotEmpty(pkg, "q", len(q)), check.Len(pkg, "k", len(k), len(q)), check.Len(pkg, "v", len(v), len(q))); err != nil {
 		return err

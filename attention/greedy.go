@@ -20,9 +20,12 @@ type greedy struct {
 	remaining []float64 // the diagonal, likewise
 	gains     []float64
 	order     []int
-	factor    []float64 // a row for each step
-	targets   []float64 // the right-hand side, in the factor's basis
+	factor    []linalg.Matrix[float64] // a row for each step, in blocks
+	targets   []float64                // the right-hand side, in the factor's basis
 }
+
+// factorBlock is few enough rows for the hardware to prefetch each.
+const factorBlock = 16
 
 func newGreedy(g *gram) *greedy {
 	return &greedy{
@@ -34,8 +37,6 @@ func newGreedy(g *gram) *greedy {
 // extend chooses keys until there are size of them, or none would help.
 func (g *greedy) extend(ctx context.Context, size int, progress func(quoin.Progress)) error {
 	n := len(g.diagonal)
-	g.factor = slices.Grow(g.factor, max(size-len(g.order), 0)*n)
-	var atPivot []float64
 	for step := len(g.order); step < size; step++ {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -48,13 +49,14 @@ func (g *greedy) extend(ctx context.Context, size int, progress func(quoin.Progr
 		if err != nil {
 			return err
 		}
-		g.factor = g.factor[:(step+1)*n]
-		earlier, row := linalg.RowMajor(step, n, g.factor), g.factor[step*n:]
-		atPivot = atPivot[:0]
-		for u := range step {
-			atPivot = append(atPivot, earlier.At(u, pivot))
+		if step%factorBlock == 0 {
+			g.factor = append(g.factor, newMatrix[float64](factorBlock, n))
 		}
-		linalg.Gemv(row, earlier.T(), atPivot)
+		row := g.factor[step/factorBlock].Row(step % factorBlock)
+		for b, block := range g.factor {
+			earlier := block.RowRange(0, min(factorBlock, step-b*factorBlock))
+			linalg.GemmInPlace(1, earlier.Slice(0, earlier.Rows, pivot, pivot+1).T(), earlier, 1, linalg.RowMajor(1, n, row))
+		}
 		inverse := 1 / math.Sqrt(g.remaining[pivot])
 		target := g.residual[pivot] * inverse
 		residual, remaining := g.residual[:len(row)], g.remaining[:len(row)]
@@ -99,7 +101,7 @@ func (g *greedy) solve(ctx context.Context, size int) (keys []int, multipliers [
 	size = min(size, len(g.order))
 	system := newMatrix[float64](size, size+1)
 	for t := range size {
-		row, factor := system.Row(t), g.factor[t*len(g.diagonal):]
+		row, factor := system.Row(t), g.factor[t/factorBlock].Row(t%factorBlock)
 		for j := t; j < size; j++ {
 			row[j] = factor[g.order[j]]
 		}

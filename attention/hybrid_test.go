@@ -80,6 +80,17 @@ func TestCalibrationHelpsOnNewSequences(t *testing.T) {
 	near(t, "the read-out of constant values", cache.Calibration[0].Readout, make([]float64, 20), 0)
 }
 
+func TestCalibrationOfWideHeads(t *testing.T) {
+	skipIfShort(t)
+	rng := seeded(2)
+	q, k := gaussian[float64](rng, 1, 120, 45), gaussian[float64](rng, 1, 120, 45) // too many unknowns to solve directly
+	truth, cache := exact(q, k, k, &ExactOptions{Causal: true}), &HybridCache[float64]{Window: 4, Routed: new(0), Rule: Accumulate}
+	ok(t, cache.Calibrate(t.Context(), []tensor{q}, []tensor{k}, []tensor{k}))
+	fitted := relativeError(decode(t, cache.Clone(), q, k, k, 120), truth)
+	clear(cache.Calibration[0].Readout)
+	within(t, "error", fitted, 0, 0.8*relativeError(decode(t, cache, q, k, k, 120), truth))
+}
+
 func TestBothReadoutSolversFindTheMinimum(t *testing.T) {
 	q, k, v := sequenceOf[float64](200)
 	l := &lesson{scale: 0.4, far: newFarState(6, 5)}
@@ -88,7 +99,7 @@ func TestBothReadoutSolversFindTheMinimum(t *testing.T) {
 	ok(t, l.fitShare(t.Context(), &fit))
 	p := must(l.newReadoutProblem(t.Context(), &fit))
 	direct := must(p.solveDirectly(t.Context()))
-	near(t, "conjugate gradients", must(p.solveIteratively(t.Context())), direct, 1e-5)
+	near(t, "conjugate gradients", must(p.solveIteratively(t.Context(), 1e-7)), direct, 1e-5)
 
 	// The objective, through the cache itself.
 	truth := exact(q.Head(0), k.Head(0), v.Head(0), &ExactOptions{Causal: true, Scale: &l.scale})

@@ -26,9 +26,24 @@ type probeKernel struct {
 	pairs           *centered
 	probes, outputs linalg.Matrix[float64] // the probes include the scale
 	shares          []float64              // g, scaled to a largest of 1
-	weights, cross  linalg.Matrix[float64] // Pᵀ and Bᵀ, a row for each key
+	weights, cross  strips                 // Pᵀ and Bᵀ, a row for each key
 	extended        linalg.Matrix[float64]
 	workers         int
+}
+
+// strips is a tall matrix in pieces of pairTileRows rows. Allocating a gigabyte
+// in one piece could not be cancelled.
+type strips []linalg.Matrix[float64]
+
+func (s strips) row(i int) []float64 { return s[i/pairTileRows].Row(i % pairTileRows) }
+
+// copyColumns writes the given rows to the columns of dst.
+func (s strips) copyColumns(dst linalg.Matrix[float64], rows []int) {
+	for c, i := range rows {
+		for t, x := range s.row(i) {
+			dst.Row(t)[c] = x
+		}
+	}
 }
 
 // probeRidge keeps the fit from following the probes too closely.
@@ -54,15 +69,16 @@ func newProbeGram(ctx context.Context, pairs *centered, probes linalg.Matrix[flo
 	linalg.Exp(p.shares, offsets)
 	floats.Sub(offsets, lse)
 
-	p.weights, p.cross = newMatrix[float64](n, r), newMatrix[float64](n, r)
+	p.weights, p.cross = make(strips, ceilDiv(n, pairTileRows)), make(strips, ceilDiv(n, pairTileRows))
 	probesT, outputsT := transposed(probes), transposed(p.outputs)
 	diagonal, rowSums := make([]float64, n), make([]float64, n)
-	err := loop.Run(ctx, ceilDiv(n, pairTileRows), func(_, strip int) error {
+	err := loop.Run(ctx, len(p.weights), func(_, strip int) error {
 		top, bottom := strip*pairTileRows, min((strip+1)*pairTileRows, n)
-		linalg.Gemm(1, pairs.keys.RowRange(top, bottom), probesT, 0, p.weights.RowRange(top, bottom), 1)
-		linalg.Gemm(1, pairs.values.RowRange(top, bottom), outputsT, 0, p.cross.RowRange(top, bottom), 1)
+		p.weights[strip], p.cross[strip] = newMatrix[float64](bottom-top, r), newMatrix[float64](bottom-top, r)
+		linalg.Gemm(1, pairs.keys.RowRange(top, bottom), probesT, 0, p.weights[strip], 1)
+		linalg.Gemm(1, pairs.values.RowRange(top, bottom), outputsT, 0, p.cross[strip], 1)
 		for i := top; i < bottom; i++ {
-			weights, cross, value := p.weights.Row(i), p.cross.Row(i), p.extended.Row(i)
+			weights, cross, value := p.weights.row(i), p.cross.row(i), p.extended.Row(i)
 			linalg.Axpy(1, offsets, weights)
 			linalg.ExpSum(weights, weights, -pairs.logShares[i])
 			linalg.Axpy(-1, halfSquares, cross)
@@ -83,29 +99,28 @@ func newProbeGram(ctx context.Context, pairs *centered, probes linalg.Matrix[flo
 
 // attention returns how much attention each key draws from the probes.
 func (p *probeKernel) attention() []float64 {
-	totals := make([]float64, p.weights.Rows)
+	totals := make([]float64, p.extended.Rows)
 	for i := range totals {
-		totals[i] = linalg.Sum(p.weights.Row(i))
+		totals[i] = linalg.Sum(p.weights.row(i))
 	}
 	return totals
 }
 
 func (p *probeKernel) columns(ctx context.Context, dst linalg.Matrix[float64], keys []int) error {
-	count, n, r := len(keys), p.weights.Rows, p.weights.Cols
+	count, n, r := len(keys), p.extended.Rows, p.probes.Rows
 	chosen := newMatrix[float64](r, 2*count) // [P | B] at the keys
 	chosenWeights := chosen.Slice(0, r, 0, count)
-	linalg.Copy(chosenWeights, gather(p.weights, keys).T())
-	linalg.Copy(chosen.Slice(0, r, count, 2*count), gather(p.cross, keys).T())
+	p.weights.copyColumns(chosenWeights, keys)
+	p.cross.copyColumns(chosen.Slice(0, r, count, 2*count), keys)
 	chosenValues := transposed(gather(p.extended, keys))
 
-	strips := ceilDiv(n, pairTileRows)
-	tiles := make([][]float64, parallel.Workers(p.workers, strips))
-	return parallel.For(ctx, len(tiles), strips, func(worker, strip int) error {
+	tiles := make([][]float64, parallel.Workers(p.workers, len(p.weights)))
+	return parallel.For(ctx, len(tiles), len(p.weights), func(worker, strip int) error {
 		top, bottom := strip*pairTileRows, min((strip+1)*pairTileRows, n)
 		rows := bottom - top
 		tile := reshape(&tiles[worker], rows, 3*count)
-		linalg.GemmInPlace(1, p.weights.RowRange(top, bottom), chosen, 0, tile.Slice(0, rows, 0, 2*count))
-		linalg.GemmInPlace(1, p.cross.RowRange(top, bottom), chosenWeights, 1, tile.Slice(0, rows, count, 2*count))
+		linalg.GemmInPlace(1, p.weights[strip], chosen, 0, tile.Slice(0, rows, 0, 2*count))
+		linalg.GemmInPlace(1, p.cross[strip], chosenWeights, 1, tile.Slice(0, rows, count, 2*count))
 		linalg.GemmInPlace(1, p.extended.RowRange(top, bottom), chosenValues, 0, tile.Slice(0, rows, 2*count, 3*count))
 		mean := 1 / float64(r)
 		for c := range count {

@@ -34,7 +34,7 @@ func (l *lesson) fitReadout(ctx context.Context, fit *Calibration) (loss float64
 	case len(p.target.Data) <= maxDirectUnknowns:
 		fit.Readout, err = p.solveDirectly(ctx)
 	default:
-		fit.Readout, err = p.solveIteratively(ctx)
+		fit.Readout, err = p.solveIteratively(ctx, 1e-3) // the loss is then within about a millionth
 	}
 	if err != nil {
 		return 0, err
@@ -122,8 +122,8 @@ func (p *readoutProblem) solveDirectly(ctx context.Context) ([]float64, error) {
 }
 
 // solveIteratively is conjugate gradients, with a replay for each product.
-func (p *readoutProblem) solveIteratively(ctx context.Context) ([]float64, error) {
-	const tolerance, iterations = 1e-6, 500
+func (p *readoutProblem) solveIteratively(ctx context.Context, tolerance float64) ([]float64, error) {
+	const iterations = 100 // each lowers the loss, so stopping short is safe
 	precondition, err := p.preconditioner(ctx)
 	if err != nil {
 		return nil, err
