@@ -1,0 +1,73 @@
+package reward
+
+import (
+	"slices"
+
+	"github.com/quoin/quoin/internal/linalg"
+)
+
+// Admissibility says whether data can tell a state that changes which action is
+// best from one that only raises or lowers them all.
+type Admissibility int
+
+// The verdicts of the audit.
+const (
+	Inadmissible        Admissibility = iota // at most half the states have contrasting actions
+	PartiallyAdmissible                      // most do, but at most 5% of actions recur in another state
+	Admissible                               // most do, and more actions recur
+)
+
+// String returns the verdict in a word.
+func (a Admissibility) String() string {
+	return enumName("Admissibility", a, "inadmissible", "partial", "admissible")
+}
+
+// audit fills in what the design of the data allows, before any model is fitted.
+func (s *study) audit(res *LiftResult, labels []float64) {
+	res.Contrast = shareOfGroups(s.stateGroups, func(steps []int) bool { return varies(labels, steps) && varies(s.actionGroups, steps) })
+	res.Recurrence = shareOfGroups(s.actionGroups, func(steps []int) bool { return varies(s.stateGroups, steps) })
+	within := s.withinStates(s.labels)
+	res.BetweenStates = max(0, 1-linalg.Dot(within, within)/linalg.Dot(s.labels, s.labels))
+	switch {
+	case res.Contrast > 0.5 && res.Recurrence > 0.05:
+		res.Admissibility = Admissible
+	case res.Contrast > 0.5:
+		res.Admissibility = PartiallyAdmissible
+	}
+}
+
+func varies[T comparable](values []T, steps []int) bool {
+	return slices.ContainsFunc(steps, func(i int) bool { return values[i] != values[steps[0]] })
+}
+
+func shareOfGroups(groups []int, passes func(steps []int) bool) float64 {
+	var passed, total float64
+	for _, steps := range invert(groups, slices.Max(groups)+1) {
+		if len(steps) > 0 {
+			total++
+			passed += indicator(passes(steps))
+		}
+	}
+	return passed / total
+}
+
+func indicator(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+// withinStates returns values less the mean of the steps that share their state.
+func (s *study) withinStates(values []float64) []float64 {
+	groups := slices.Max(s.stateGroups) + 1
+	sums, counts, centered := make([]float64, groups), make([]float64, groups), make([]float64, len(values))
+	for i, group := range s.stateGroups {
+		sums[group] += values[i]
+		counts[group]++
+	}
+	for i, group := range s.stateGroups {
+		centered[i] = values[i] - sums[group]/counts[group]
+	}
+	return centered
+}

@@ -1,0 +1,258 @@
+package reward
+
+import (
+	"context"
+	"math"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/parallel"
+)
+
+// Up to this width the covariance is formed and its eigenvectors are exact.
+const maxCovarianceWidth = 1024
+
+// A stack is the state vectors above the action vectors.
+type stack struct {
+	states, actions linalg.Matrix[float64]
+
+	mean    []float64
+	unit    float64   // no centered row is longer
+	lengths []float64 // of the centered rows, in units
+}
+
+func (s *stack) rows() int { return 2 * s.states.Rows }
+
+func (s *stack) row(i int) []float64 {
+	if i < s.states.Rows {
+		return s.states.Row(i)
+	}
+	return s.actions.Row(i - s.states.Rows)
+}
+
+// center sets dst to row i less the mean, in units.
+func (s *stack) center(dst []float64, i int) {
+	linalg.Scale(dst, 1/s.unit, s.row(i))
+	linalg.Axpy(-1/s.unit, s.mean, dst)
+}
+
+// parts is how many ranges of rows have sums of their own. It does not depend on
+// the workers, so neither does the order of addition.
+func (s *stack) parts() int { return 1 << min(3, bits.Len(uint(s.rows()/4096))) }
+
+func (s *stack) part(k int) (begin, end int) {
+	return k * s.rows() / s.parts(), (k + 1) * s.rows() / s.parts()
+}
+
+// encodeVectors finds the principal components of embeddings.
+func encodeVectors(ctx context.Context, steps *Steps, loop parallel.Loop) (*encoding, error) {
+	s := &stack{states: view(steps.StateVectors), actions: view(steps.ActionVectors)}
+	fingerprints, err := s.survey(ctx, loop.Workers)
+	if err != nil {
+		return nil, err
+	}
+	n, rows := s.states.Rows, make([]int, s.rows())
+	for i := range rows {
+		rows[i] = i
+	}
+	e := &encoding{unit: s.unit, states: rows[:n], actions: rows[n:]}
+	if err := parallel.For(ctx, loop.Workers, 2, func(_, half int) (err error) {
+		if half == 0 {
+			e.stateGroups, err = groupRows(ctx, s.states, fingerprints[:n])
+		} else {
+			e.actionGroups, err = groupRows(ctx, s.actions, fingerprints[n:])
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	if s.states.Cols <= maxCovarianceWidth {
+		e.scores, err = s.exactComponents(ctx, loop)
+	} else {
+		e.scores, err = s.iteratedComponents(ctx, loop)
+	}
+	e.newMatcher = s.newMatcher
+	return e, err
+}
+
+// survey checks the rows and sets the mean and the unit. It returns a number for
+// each row that equal rows share.
+func (s *stack) survey(ctx context.Context, workers int) ([]float64, error) {
+	width, origin := s.states.Cols, s.row(0)
+	probe, rng := make([]float64, width), rand.New(rand.NewPCG(1, 2))
+	for j := range probe {
+		probe[j] = rng.NormFloat64()
+	}
+	fingerprints, squares, sums := make([]float64, s.rows()), make([]float64, s.rows()), newMatrix(s.parts(), width)
+	if err := parallel.For(ctx, workers, s.parts(), func(_, k int) error {
+		offset := linalg.Aligned[float64](width)
+		for i, end := s.part(k); i < end; i++ {
+			copy(offset, s.row(i))
+			linalg.Axpy(-1, origin, offset)
+			linalg.Axpy(1, offset, sums.Row(k))
+			fingerprints[i], squares[i] = linalg.Dot(offset, probe), linalg.Dot(offset, offset)
+			if i == 0 || !(squares[i] <= maxMagnitude) {
+				name := [2]string{"StateVectors", "ActionVectors"}[i/s.states.Rows]
+				if err := checkRow(name, i%s.states.Rows, s.row(i), bounded); err != nil {
+					return err
+				}
+			}
+			if i%rowsPerTask == 0 && ctx.Err() != nil {
+				return ctx.Err()
+			}
+		}
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	s.mean, s.lengths = slices.Clone(origin), make([]float64, s.rows())
+	for k := range s.parts() {
+		linalg.Axpy(1/float64(s.rows()), sums.Row(k), s.mean)
+	}
+	// A power of two scales without rounding.
+	_, exponent := math.Frexp(2 * math.Sqrt(slices.Max(squares)))
+	s.unit = math.Ldexp(1, exponent)
+	return fingerprints, nil
+}
+
+// groupRows gives equal rows one number.
+func groupRows(ctx context.Context, m linalg.Matrix[float64], fingerprints []float64) ([]int, error) {
+	groups, count := number(fingerprints)
+	first := slices.Repeat([]int{-1}, count)
+	var collided []int
+	for i, group := range groups {
+		if first[group] < 0 {
+			first[group] = i
+		} else if !slices.Equal(m.Row(i), m.Row(first[group])) {
+			collided = append(collided, i)
+		}
+		if i%rowsPerTask == 0 && ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+	}
+	slices.SortFunc(collided, func(i, j int) int { return slices.Compare(m.Row(i), m.Row(j)) })
+	for k, i := range collided {
+		if k == 0 || !slices.Equal(m.Row(i), m.Row(collided[k-1])) {
+			count++
+		}
+		groups[i] = count - 1
+	}
+	return groups, nil
+}
+
+// scatter returns the sum of the centered rows' outer products.
+func (s *stack) scatter(ctx context.Context, loop parallel.Loop) (linalg.Matrix[float64], error) {
+	const depth = 96
+	width, panel := s.states.Cols, linalg.PanelWidth[float64]()
+	stride := (width+7)&^7 | 8 // an odd number of cache lines spreads a column over the cache
+	sums := make([]linalg.Matrix[float64], s.parts())
+	loop.Stage = "components"
+	if err := loop.Run(ctx, s.parts(), func(_, k int) error {
+		sums[k] = newMatrix(width, stride).Slice(0, width, 0, width)
+		space := newMatrix(depth, stride).Slice(0, depth, 0, width)
+		for top, end := s.part(k); top < end && ctx.Err() == nil; top += depth {
+			tile := space.RowRange(0, min(depth, end-top))
+			for i := range tile.Rows {
+				s.center(tile.Row(i), top+i)
+			}
+			for left := 0; left < width; left += panel {
+				right := min(left+panel, width)
+				linalg.GemmInPlace(1, tile.Slice(0, tile.Rows, 0, right).T(), tile.Slice(0, tile.Rows, left, right), 1, sums[k].Slice(0, right, left, right))
+			}
+		}
+		return ctx.Err()
+	}); err != nil {
+		return linalg.Matrix[float64]{}, err
+	}
+	total := sums[0]
+	for i := range width {
+		for _, sum := range sums[1:] {
+			linalg.Axpy(1, sum.Row(i)[i:], total.Row(i)[i:])
+		}
+		for j := range i {
+			total.Row(i)[j] = total.At(j, i)
+		}
+	}
+	return total, nil
+}
+
+func (s *stack) exactComponents(ctx context.Context, loop parallel.Loop) (scores linalg.Matrix[float64], err error) {
+	scatter, err := s.scatter(ctx, loop)
+	if err != nil {
+		return scores, err
+	}
+	values, axes, err := numeric.TopEigen(ctx, scatter, min(maxComponents, scatter.Rows))
+	if err != nil {
+		return scores, err
+	}
+	for axes.Rows > 0 && values[axes.Rows-1] <= max(1e-12*values[0], 1e-24) {
+		axes.Rows--
+	}
+	scores, loadings := newMatrix(s.rows(), axes.Rows), newMatrix(axes.Cols, axes.Rows)
+	linalg.Copy(loadings, axes.T())
+	return scores, s.forTiles(ctx, loop.Workers, func(top int, tile linalg.Matrix[float64]) {
+		linalg.GemmInPlace(1, tile, loadings, 0, scores.RowRange(top, top+tile.Rows))
+	})
+}
+
+// forTiles passes the centered rows to use a few at a time, and records their lengths.
+func (s *stack) forTiles(ctx context.Context, workers int, use func(top int, tile linalg.Matrix[float64])) error {
+	const height = 12
+	workers = parallel.Workers(workers, s.rows())
+	spaces := newMatrix(workers*height, s.states.Cols)
+	return forRows(ctx, parallel.Loop{Workers: workers}, s.rows(), func(worker, begin, end int) error {
+		for top := begin; top < end; top += height {
+			tile := spaces.RowRange(worker*height, worker*height+min(height, end-top))
+			for i := range tile.Rows {
+				s.center(tile.Row(i), top+i)
+				s.lengths[top+i] = math.Sqrt(linalg.Dot(tile.Row(i), tile.Row(i)))
+			}
+			use(top, tile)
+		}
+		return nil
+	})
+}
+
+// iteratedComponents serves embeddings whose covariance would take too long to decompose.
+func (s *stack) iteratedComponents(ctx context.Context, loop parallel.Loop) (linalg.Matrix[float64], error) {
+	const rounds, depth = 24, 96
+	width := s.states.Cols
+	return iterateComponents(ctx, slices.Repeat([]float64{1}, s.rows()), rounds, loop.Progress, func(dst, src linalg.Matrix[float64]) error {
+		sums := newMatrix(s.parts(), width*src.Cols)
+		if err := parallel.For(ctx, loop.Workers, s.parts(), func(_, k int) error {
+			space := newMatrix(min(depth, s.rows()), width)
+			for top, end := s.part(k); top < end && ctx.Err() == nil; top += depth {
+				tile := space.RowRange(0, min(depth, end-top))
+				for i := range tile.Rows {
+					s.center(tile.Row(i), top+i)
+				}
+				linalg.Gemm(1, tile.T(), src.RowRange(top, top+tile.Rows), 1, linalg.RowMajor(width, src.Cols, sums.Row(k)), 1)
+			}
+			return ctx.Err()
+		}); err != nil {
+			return err
+		}
+		for k := 1; k < sums.Rows; k++ {
+			linalg.Axpy(1, sums.Row(k), sums.Row(0))
+		}
+		return s.forTiles(ctx, loop.Workers, func(top int, tile linalg.Matrix[float64]) {
+			linalg.GemmInPlace(1, tile, linalg.RowMajor(width, src.Cols, sums.Row(0)), 0, dst.RowRange(top, top+tile.Rows))
+		})
+	})
+}
+
+func (s *stack) newMatcher() matcher {
+	space := newMatrix(2, s.states.Cols)
+	return func(state, action int) (cosine, coverage float64) {
+		// A row at the mean has no direction, whatever rounding has left of it.
+		if min(s.lengths[state], s.lengths[action]) < 1e-14 {
+			return 0, 0
+		}
+		s.center(space.Row(0), state)
+		s.center(space.Row(1), action)
+		return linalg.Dot(space.Row(0), space.Row(1)) / (s.lengths[state] * s.lengths[action]), 0
+	}
+}
