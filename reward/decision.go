@@ -85,7 +85,7 @@ func (r *LiftResult) String() string {
 	line("Within states", "%s", brief(r.WithinState))
 	line("Held-out R²", "action %.3f, with the state added %.3f, full %.3f", r.ActionR2, r.AdditiveR2, r.FullR2)
 	if r.PValue.Defined {
-		line("Shuffled", "p = %.3g that the state adds nothing", r.PValue.Value)
+		line("Test", "p = %.3g against shuffled states", r.PValue.Value)
 	}
 	basis, regime := "pooled", "hybrid"
 	if r.WithinState.Defined {

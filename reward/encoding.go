@@ -18,7 +18,7 @@ const (
 
 // An encoding is what the models see of states and actions. It uses no labels.
 type encoding struct {
-	scores          linalg.Matrix[float64] // principal components of states and actions together, at most 1 in size
+	scores          linalg.Matrix[float64] // principal components of states and actions together, about 1 in size
 	unit            float64                // what a score of 1 is in the input's units
 	states, actions []int                  // each step's rows of scores
 

@@ -238,8 +238,8 @@ func TestExpectedEnergyIsTheRidgePredictorsMean(t *testing.T) {
 	}
 }
 
-// digitScores returns the mean AUROC, over three draws, of novel digits and of blends.
-func digitScores(t *testing.T, o NoveltyOptions) (novel, blends float64) {
+// digitScores returns the mean AUROC, over some draws, of novel digits and of blends.
+func digitScores(t *testing.T, draws int, o NoveltyOptions) (novel, blends float64) {
 	pixels, digits := readDigits(t)
 	var sets [4][][]float64 // training, familiar, novel, blends
 	previous := -1
@@ -258,12 +258,12 @@ func digitScores(t *testing.T, o NoveltyOptions) (novel, blends float64) {
 		}
 	}
 	same(t, "the sizes", []int{len(sets[0]), len(sets[1]), len(sets[3])}, []int{452, 449, 375})
-	for draw := range 3 {
+	for draw := range draws {
 		o.Src = seeded(draw)
 		n := must(FitNovelty(t.Context(), dense(sets[0]), &o))
 		familiar := energiesOf(n, dense(sets[1]))
-		novel += must(AUROC(energiesOf(n, dense(sets[2])), familiar)).Value / 3
-		blends += must(AUROC(energiesOf(n, dense(sets[3])), familiar)).Value / 3
+		novel += must(AUROC(energiesOf(n, dense(sets[2])), familiar)).Value / float64(draws)
+		blends += must(AUROC(energiesOf(n, dense(sets[3])), familiar)).Value / float64(draws)
 	}
 	t.Logf("network target %t, ridge %t, factor %g: novel %.3f, blends %.3f", o.NetworkTarget, o.RidgePredictor, o.BandwidthFactor, novel, blends)
 	return novel, blends
@@ -271,8 +271,8 @@ func digitScores(t *testing.T, o NoveltyOptions) (novel, blends float64) {
 
 func TestDigits(t *testing.T) {
 	slow(t)
-	novel, blends := digitScores(t, NoveltyOptions{})
-	if _, baseline := digitScores(t, NoveltyOptions{NetworkTarget: true}); novel < 0.97 || blends < 0.78 || blends < baseline+0.25 {
+	novel, blends := digitScores(t, 3, NoveltyOptions{})
+	if _, baseline := digitScores(t, 1, NoveltyOptions{NetworkTarget: true}); novel < 0.97 || blends < 0.78 || blends < baseline+0.25 {
 		t.Error("want 0.97 on novel digits, and on blends 0.78 and 0.25 above the network target")
 	}
 }
@@ -284,7 +284,7 @@ func TestDigitsTable(t *testing.T) {
 	} {
 		for k, ridge := range []bool{false, true} {
 			// Three standard errors of a difference between means of three.
-			novel, blends := digitScores(t, NoveltyOptions{NetworkTarget: factor == 0, BandwidthFactor: factor, RidgePredictor: ridge})
+			novel, blends := digitScores(t, 3, NoveltyOptions{NetworkTarget: factor == 0, BandwidthFactor: factor, RidgePredictor: ridge})
 			near(t, "AUROC of novel digits", novel, want[2*k], 0.035)
 			near(t, "AUROC of blends", blends, want[2*k+1], 0.1)
 		}

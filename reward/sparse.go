@@ -2,6 +2,7 @@ package reward
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/quoin/quoin/internal/linalg"
@@ -56,23 +57,71 @@ func (m sparseMatrix) transpose(ctx context.Context, columns int) (sparseMatrix,
 
 // times sets dst to m*x.
 func (m sparseMatrix) times(ctx context.Context, workers int, dst, x linalg.Matrix[float64]) error {
-	// Gathering rows first lets their cache misses overlap, and one kernel call sums them.
-	const gather = 64
-	workers = parallel.Workers(workers, len(m))
-	spaces := newMatrix(workers*gather, x.Cols)
-	return forRows(ctx, parallel.Loop{Workers: workers}, len(m), func(worker, begin, end int) error {
-		space := spaces.RowRange(worker*gather, (worker+1)*gather)
+	gatherers := make([]*gatherer, parallel.Workers(workers, len(m)))
+	return forRows(ctx, parallel.Loop{Workers: len(gatherers)}, len(m), func(worker, begin, end int) error {
+		if gatherers[worker] == nil {
+			gatherers[worker] = &gatherer{x: x, dst: dst, space: linalg.Aligned[float64](gatherRows * x.Cols)}
+		}
+		g := gatherers[worker]
 		for i := begin; i < end; i++ {
-			row, sum := m[i], dst.RowRange(i, i+1)
 			clear(dst.Row(i))
-			for first := 0; first < len(row.columns); first += gather {
-				count := min(gather, len(row.columns)-first)
-				for k, column := range row.columns[first : first+count] {
-					copy(space.Data[k*x.Cols:][:x.Cols], x.Data[int(column)*x.RowStride:])
+			for rest := m[i]; len(rest.columns) > 0; {
+				count := min(len(rest.columns), gatherRows-g.count)
+				g.pieces = append(g.pieces, piece{i, sparseRow{rest.columns[:count], rest.values[:count]}})
+				rest = sparseRow{rest.columns[count:], rest.values[count:]}
+				if g.count += count; g.count == gatherRows {
+					if g.flush(); ctx.Err() != nil {
+						return ctx.Err()
+					}
 				}
-				linalg.GemmInPlace(1, linalg.RowMajor(1, count, row.values[first:]), space.RowRange(0, count), 1, sum)
 			}
 		}
+		g.flush()
 		return nil
 	})
+}
+
+const gatherRows = 64
+
+// A gatherer multiplies a few elements of a sparse matrix at a time.
+type gatherer struct {
+	x, dst  linalg.Matrix[float64]
+	space   []float64
+	pieces  []piece
+	count   int    // of elements in pieces
+	touched uint64 // keeps the compiler from dropping the loads
+}
+
+// A piece is part of a row.
+type piece struct {
+	row int
+	sparseRow
+}
+
+func (g *gatherer) flush() {
+	data, stride, width := g.x.Data, g.x.RowStride, g.x.Cols
+	// Go has no prefetch. A tight loop of loads, one a cache line, lets the misses overlap.
+	var touched uint64
+	for k := range g.pieces {
+		for _, column := range g.pieces[k].columns {
+			for at := int(column) * stride; at < int(column)*stride+width; at += 8 {
+				touched ^= math.Float64bits(data[at])
+			}
+		}
+	}
+	for k := range g.pieces {
+		p := &g.pieces[k]
+		sum := g.dst.Data[p.row*g.dst.RowStride:][:width]
+		if len(p.columns) < 8 {
+			for j, column := range p.columns {
+				linalg.Axpy(p.values[j], data[int(column)*stride:][:width], sum)
+			}
+			continue
+		}
+		for j, column := range p.columns {
+			copy(g.space[j*width:][:width], data[int(column)*stride:])
+		}
+		linalg.GemmInPlace(1, linalg.RowMajor(1, len(p.values), p.values), linalg.RowMajor(len(p.values), width, g.space), 1, linalg.RowMajor(1, width, sum))
+	}
+	g.pieces, g.count, g.touched = g.pieces[:0], 0, touched
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/parallel"
 	"github.com/quoin/quoin/internal/testenv"
 )
 
@@ -131,11 +132,10 @@ func TestSmallSampleIsSignificant(t *testing.T) {
 	near(t, "p", res.PValue.Value, 0.005, 0)
 }
 
-func TestNullRejections(t *testing.T) {
-	slow(t)
+// nullRejections counts the tests at level 0.05 that reject, when each dialogue has one random label.
+func nullRejections(t *testing.T, repeats int) (rejections int) {
 	all := readTrajectories(t, "casino")
-	var rejections int
-	for repeat := range 100 {
+	for repeat := range repeats {
 		rng, rows := seeded(repeat), 0
 		var sample []Trajectory
 		for _, j := range rng.Perm(len(all)) {
@@ -147,9 +147,70 @@ func TestNullRejections(t *testing.T) {
 		res := must(StateLift(t.Context(), must(ObservedSteps(sample, 0)), &LiftOptions{Permutations: new(19), Draws: new(0), Src: rng}))
 		rejections += int(indicator(res.PValue.Value <= 0.05))
 	}
-	if t.Logf("%d of 100 rejected", rejections); rejections > 10 {
+	t.Logf("%d of %d rejected", rejections, repeats)
+	return rejections
+}
+
+func TestFewNullRejections(t *testing.T) {
+	if slow(t); nullRejections(t, 12) > 3 {
+		t.Error("want at most 3")
+	}
+}
+
+func TestHundredNullRejections(t *testing.T) {
+	if testenv.Long(t); nullRejections(t, 100) > 10 {
 		t.Error("want at most 10")
 	}
+}
+
+// The interval of 500 rows should cover the mean estimate at that size.
+func TestLiftCoverage(t *testing.T) {
+	testenv.Long(t)
+	for name, least := range map[string]float64{"mistake_tracking": 0.85, "mistake_arithmetic": 0.85, "mrgsm8k_steps": 0.85, "dealornodeal": 0.85, "casino": 0.5} {
+		all, mean, coverage := readTrajectories(t, name), 0.0, 0.0
+		var lifts []quoin.Estimate
+		for repeat := range 40 {
+			var sample []Trajectory
+			rows := 0
+			for _, j := range seeded(repeat).Perm(len(all)) {
+				if rows < 500 {
+					sample, rows = append(sample, all[j]), rows+len(all[j].Steps)
+				}
+			}
+			lifts = append(lifts, must(StateLift(t.Context(), must(ObservedSteps(sample, 0)), untested())).Lift)
+			mean += lifts[repeat].Value / 40
+		}
+		for _, lift := range lifts {
+			coverage += indicator(lift.Lower <= mean && mean <= lift.Upper) / 40
+		}
+		if t.Logf("%s: mean %.2f, coverage %.2f", name, mean, coverage); coverage < least {
+			t.Errorf("want a coverage of at least %g", least)
+		}
+	}
+}
+
+func TestSinglePrecisionCovariance(t *testing.T) {
+	const width = 256
+	steps := planted(seeded(1), quickWork/(8*width*width)+1, width, 0.2, 0.3, 0.3)
+	states, actions := steps.StateVectors.(*mat.Dense), steps.ActionVectors.(*mat.Dense)
+	reshape := func(change func(column int, x float64) float64) {
+		for _, m := range []*mat.Dense{states, actions} {
+			m.Apply(func(_, j int, x float64) float64 { return change(j, x) }, m)
+		}
+	}
+	isQuick := func() bool {
+		s := &stack{states: view(states), actions: view(actions), fingerprints: make([]float64, 2*len(steps.IDs))}
+		return must(s.encodeQuickly(t.Context(), &encoding{}, parallel.Loop{}))
+	}
+	reshape(func(j int, x float64) float64 { return 1000 + x/float64(j+1) })
+	quick, wasQuick := must(StateLift(t.Context(), steps, untested())), isQuick()
+	reshape(func(_ int, x float64) float64 { return 1e30 * x })
+	exact := must(StateLift(t.Context(), steps, untested()))
+	same(t, "which were quick", []bool{wasQuick, isQuick()}, []bool{true, false})
+	near(t, "the lift", quick.Lift.Value, exact.Lift.Value, 1e-6)
+	near(t, "the lift within states", quick.WithinState.Value, exact.WithinState.Value, 1e-6)
+	actions.Set(77, 3, math.NaN())
+	same(t, "the error", fmt.Sprint(errOf(StateLift(t.Context(), steps, nil))), "reward: ActionVectors[77,3] is NaN, want a finite number")
 }
 
 func TestPlantedEffects(t *testing.T) {

@@ -1,6 +1,7 @@
 package reward
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/bits"
@@ -19,9 +20,9 @@ const maxCovarianceWidth = 1024
 type stack struct {
 	states, actions linalg.Matrix[float64]
 
-	mean    []float64
-	unit    float64   // no centered row is longer
-	lengths []float64 // of the centered rows, in units
+	mean         []float64
+	unit         float64   // about the length of a long centered row
+	fingerprints []float64 // equal for equal rows
 }
 
 func (s *stack) rows() int { return 2 * s.states.Rows }
@@ -41,7 +42,7 @@ func (s *stack) center(dst []float64, i int) {
 
 // parts is how many ranges of rows have sums of their own. It does not depend on
 // the workers, so neither does the order of addition.
-func (s *stack) parts() int { return 1 << min(3, bits.Len(uint(s.rows()/4096))) }
+func (s *stack) parts() int { return 1 << min(3, bits.Len(uint(s.rows()/8192))) }
 
 func (s *stack) part(k int) (begin, end int) {
 	return k * s.rows() / s.parts(), (k + 1) * s.rows() / s.parts()
@@ -50,50 +51,54 @@ func (s *stack) part(k int) (begin, end int) {
 // encodeVectors finds the principal components of embeddings.
 func encodeVectors(ctx context.Context, steps *Steps, loop parallel.Loop) (*encoding, error) {
 	s := &stack{states: view(steps.StateVectors), actions: view(steps.ActionVectors)}
-	fingerprints, err := s.survey(ctx, loop.Workers)
-	if err != nil {
-		return nil, err
-	}
 	n, rows := s.states.Rows, make([]int, s.rows())
 	for i := range rows {
 		rows[i] = i
 	}
-	e := &encoding{unit: s.unit, states: rows[:n], actions: rows[n:]}
-	if err := parallel.For(ctx, loop.Workers, 2, func(_, half int) (err error) {
-		if half == 0 {
-			e.stateGroups, err = groupRows(ctx, s.states, fingerprints[:n])
-		} else {
-			e.actionGroups, err = groupRows(ctx, s.actions, fingerprints[n:])
-		}
-		return err
-	}); err != nil {
+	s.fingerprints = make([]float64, s.rows())
+	e := &encoding{states: rows[:n], actions: rows[n:], newMatcher: s.newMatcher}
+	done, err := s.encodeQuickly(ctx, e, loop)
+	if done || err != nil {
+		return e, err
+	}
+	if err := s.survey(ctx, loop.Workers); err != nil {
 		return nil, err
 	}
-	if s.states.Cols <= maxCovarianceWidth {
+	if e.unit = s.unit; s.states.Cols <= maxCovarianceWidth {
 		e.scores, err = s.exactComponents(ctx, loop)
 	} else {
 		e.scores, err = s.iteratedComponents(ctx, loop)
 	}
-	e.newMatcher = s.newMatcher
-	return e, err
+	return e, cmp.Or(err, s.group(ctx, e))
 }
 
-// survey checks the rows and sets the mean and the unit. It returns a number for
-// each row that equal rows share.
-func (s *stack) survey(ctx context.Context, workers int) ([]float64, error) {
-	width, origin := s.states.Cols, s.row(0)
-	probe, rng := make([]float64, width), rand.New(rand.NewPCG(1, 2))
+func (s *stack) group(ctx context.Context, e *encoding) error {
+	var stateErr, actionErr error
+	e.stateGroups, stateErr = groupRows(ctx, s.states, s.fingerprints[:s.states.Rows])
+	e.actionGroups, actionErr = groupRows(ctx, s.actions, s.fingerprints[s.states.Rows:])
+	return cmp.Or(stateErr, actionErr)
+}
+
+// newProbe returns the direction along which fingerprints are taken.
+func newProbe[T linalg.Float](width int) []T {
+	probe, rng := linalg.Aligned[T](width), rand.New(rand.NewPCG(1, 2))
 	for j := range probe {
-		probe[j] = rng.NormFloat64()
+		probe[j] = T(rng.NormFloat64())
 	}
-	fingerprints, squares, sums := make([]float64, s.rows()), make([]float64, s.rows()), newMatrix(s.parts(), width)
+	return probe
+}
+
+// survey checks the rows, and sets the mean, the unit and the fingerprints.
+func (s *stack) survey(ctx context.Context, workers int) error {
+	width, origin := s.states.Cols, s.row(0)
+	probe, squares, sums := newProbe[float64](width), make([]float64, s.rows()), newMatrix(s.parts(), width)
 	if err := parallel.For(ctx, workers, s.parts(), func(_, k int) error {
 		offset := linalg.Aligned[float64](width)
 		for i, end := s.part(k); i < end; i++ {
 			copy(offset, s.row(i))
 			linalg.Axpy(-1, origin, offset)
 			linalg.Axpy(1, offset, sums.Row(k))
-			fingerprints[i], squares[i] = linalg.Dot(offset, probe), linalg.Dot(offset, offset)
+			s.fingerprints[i], squares[i] = linalg.Dot(offset, probe), linalg.Dot(offset, offset)
 			if i == 0 || !(squares[i] <= maxMagnitude) {
 				name := [2]string{"StateVectors", "ActionVectors"}[i/s.states.Rows]
 				if err := checkRow(name, i%s.states.Rows, s.row(i), bounded); err != nil {
@@ -106,16 +111,16 @@ func (s *stack) survey(ctx context.Context, workers int) ([]float64, error) {
 		}
 		return nil
 	}); err != nil {
-		return nil, err
+		return err
 	}
-	s.mean, s.lengths = slices.Clone(origin), make([]float64, s.rows())
+	s.mean = slices.Clone(origin)
 	for k := range s.parts() {
 		linalg.Axpy(1/float64(s.rows()), sums.Row(k), s.mean)
 	}
 	// A power of two scales without rounding.
 	_, exponent := math.Frexp(2 * math.Sqrt(slices.Max(squares)))
 	s.unit = math.Ldexp(1, exponent)
-	return fingerprints, nil
+	return nil
 }
 
 // groupRows gives equal rows one number.
@@ -143,44 +148,12 @@ func groupRows(ctx context.Context, m linalg.Matrix[float64], fingerprints []flo
 	return groups, nil
 }
 
-// scatter returns the sum of the centered rows' outer products.
-func (s *stack) scatter(ctx context.Context, loop parallel.Loop) (linalg.Matrix[float64], error) {
-	const depth = 96
-	width, panel := s.states.Cols, linalg.PanelWidth[float64]()
-	stride := (width+7)&^7 | 8 // an odd number of cache lines spreads a column over the cache
-	sums := make([]linalg.Matrix[float64], s.parts())
-	loop.Stage = "components"
-	if err := loop.Run(ctx, s.parts(), func(_, k int) error {
-		sums[k] = newMatrix(width, stride).Slice(0, width, 0, width)
-		space := newMatrix(depth, stride).Slice(0, depth, 0, width)
-		for top, end := s.part(k); top < end && ctx.Err() == nil; top += depth {
-			tile := space.RowRange(0, min(depth, end-top))
-			for i := range tile.Rows {
-				s.center(tile.Row(i), top+i)
-			}
-			for left := 0; left < width; left += panel {
-				right := min(left+panel, width)
-				linalg.GemmInPlace(1, tile.Slice(0, tile.Rows, 0, right).T(), tile.Slice(0, tile.Rows, left, right), 1, sums[k].Slice(0, right, left, right))
-			}
-		}
-		return ctx.Err()
-	}); err != nil {
-		return linalg.Matrix[float64]{}, err
-	}
-	total := sums[0]
-	for i := range width {
-		for _, sum := range sums[1:] {
-			linalg.Axpy(1, sum.Row(i)[i:], total.Row(i)[i:])
-		}
-		for j := range i {
-			total.Row(i)[j] = total.At(j, i)
-		}
-	}
-	return total, nil
-}
-
 func (s *stack) exactComponents(ctx context.Context, loop parallel.Loop) (scores linalg.Matrix[float64], err error) {
-	scatter, err := s.scatter(ctx, loop)
+	scatter, err := sumOuterProducts(ctx, s, loop, func(_, top int, tile linalg.Matrix[float64]) {
+		for i := range tile.Rows {
+			s.center(tile.Row(i), top+i)
+		}
+	})
 	if err != nil {
 		return scores, err
 	}
@@ -198,7 +171,7 @@ func (s *stack) exactComponents(ctx context.Context, loop parallel.Loop) (scores
 	})
 }
 
-// forTiles passes the centered rows to use a few at a time, and records their lengths.
+// forTiles passes the centered rows to use a few at a time.
 func (s *stack) forTiles(ctx context.Context, workers int, use func(top int, tile linalg.Matrix[float64])) error {
 	const height = 12
 	workers = parallel.Workers(workers, s.rows())
@@ -208,7 +181,6 @@ func (s *stack) forTiles(ctx context.Context, workers int, use func(top int, til
 			tile := spaces.RowRange(worker*height, worker*height+min(height, end-top))
 			for i := range tile.Rows {
 				s.center(tile.Row(i), top+i)
-				s.lengths[top+i] = math.Sqrt(linalg.Dot(tile.Row(i), tile.Row(i)))
 			}
 			use(top, tile)
 		}
@@ -247,12 +219,13 @@ func (s *stack) iteratedComponents(ctx context.Context, loop parallel.Loop) (lin
 func (s *stack) newMatcher() matcher {
 	space := newMatrix(2, s.states.Cols)
 	return func(state, action int) (cosine, coverage float64) {
+		x, y := space.Row(0), space.Row(1)
+		s.center(x, state)
+		s.center(y, action)
 		// A row at the mean has no direction, whatever rounding has left of it.
-		if min(s.lengths[state], s.lengths[action]) < 1e-14 {
-			return 0, 0
+		if xx, yy := linalg.Dot(x, x), linalg.Dot(y, y); min(xx, yy) > 1e-28 {
+			return linalg.Dot(x, y) / math.Sqrt(xx*yy), 0
 		}
-		s.center(space.Row(0), state)
-		s.center(space.Row(1), action)
-		return linalg.Dot(space.Row(0), space.Row(1)) / (s.lengths[state] * s.lengths[action]), 0
+		return 0, 0
 	}
 }

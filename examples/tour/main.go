@@ -28,6 +28,8 @@ var stops = []stop{
 	{"transport", visitTransport},
 	{"pricing", visitPricing},
 	{"privacy", visitPrivacy},
+	{"bed", visitBed},
+	{"reward", visitReward},
 }
 
 func main() { cli.Main(run) }
