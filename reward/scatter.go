@@ -14,7 +14,7 @@ import (
 // sumOuterProducts returns the sum of xxᵀ over the rows x that fill puts in
 // tiles, starting from row top of a part of the stack.
 func sumOuterProducts[T linalg.Float](ctx context.Context, s *stack, loop parallel.Loop, fill func(part, top int, tile linalg.Matrix[T])) (linalg.Matrix[float64], error) {
-	const depth = 96
+	const depth = 120
 	width, panel := s.states.Cols, linalg.PanelWidth[T]()
 	stride := (width+15)&^15 | 16 // not a power of two, which would crowd a column into a few sets of the cache
 	padded := func(rows int) linalg.Matrix[T] {

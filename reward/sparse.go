@@ -9,10 +9,11 @@ import (
 	"github.com/quoin/quoin/internal/parallel"
 )
 
-// A sparseRow lists the elements of a row that are not zero.
+// A sparseRow lists the elements of a row that are not zero. Sparse products wait
+// on memory, so they use float32.
 type sparseRow struct {
 	columns []int32
-	values  []float64
+	values  []float32
 }
 
 type sparseMatrix []sparseRow
@@ -37,7 +38,7 @@ func (m sparseMatrix) transpose(ctx context.Context, columns int) (sparseMatrix,
 	for j := range columns {
 		ends[j+1] += ends[j]
 	}
-	all := sparseRow{make([]int32, ends[columns]), make([]float64, ends[columns])}
+	all := sparseRow{make([]int32, ends[columns]), make([]float32, ends[columns])}
 	next := slices.Clone(ends)
 	err := forRows(ctx, parallel.Loop{Workers: 1}, len(m), func(_, begin, end int) error {
 		for i := begin; i < end; i++ {
@@ -56,11 +57,11 @@ func (m sparseMatrix) transpose(ctx context.Context, columns int) (sparseMatrix,
 }
 
 // times sets dst to m*x.
-func (m sparseMatrix) times(ctx context.Context, workers int, dst, x linalg.Matrix[float64]) error {
+func (m sparseMatrix) times(ctx context.Context, workers int, dst, x linalg.Matrix[float32]) error {
 	gatherers := make([]*gatherer, parallel.Workers(workers, len(m)))
 	return forRows(ctx, parallel.Loop{Workers: len(gatherers)}, len(m), func(worker, begin, end int) error {
 		if gatherers[worker] == nil {
-			gatherers[worker] = &gatherer{x: x, dst: dst, space: linalg.Aligned[float64](gatherRows * x.Cols)}
+			gatherers[worker] = &gatherer{x: x, dst: dst, space: linalg.Aligned[float32](gatherRows * x.Cols)}
 		}
 		g := gatherers[worker]
 		for i := begin; i < end; i++ {
@@ -85,11 +86,11 @@ const gatherRows = 64
 
 // A gatherer multiplies a few elements of a sparse matrix at a time.
 type gatherer struct {
-	x, dst  linalg.Matrix[float64]
-	space   []float64
+	x, dst  linalg.Matrix[float32]
+	space   []float32
 	pieces  []piece
 	count   int    // of elements in pieces
-	touched uint64 // keeps the compiler from dropping the loads
+	touched uint32 // keeps the compiler from dropping the loads
 }
 
 // A piece is part of a row.
@@ -101,18 +102,18 @@ type piece struct {
 func (g *gatherer) flush() {
 	data, stride, width := g.x.Data, g.x.RowStride, g.x.Cols
 	// Go has no prefetch. A tight loop of loads, one a cache line, lets the misses overlap.
-	var touched uint64
+	var touched uint32
 	for k := range g.pieces {
 		for _, column := range g.pieces[k].columns {
-			for at := int(column) * stride; at < int(column)*stride+width; at += 8 {
-				touched ^= math.Float64bits(data[at])
+			for at := int(column) * stride; at < int(column)*stride+width; at += 16 {
+				touched ^= math.Float32bits(data[at])
 			}
 		}
 	}
 	for k := range g.pieces {
 		p := &g.pieces[k]
 		sum := g.dst.Data[p.row*g.dst.RowStride:][:width]
-		if len(p.columns) < 8 {
+		if len(p.columns) < 12 {
 			for j, column := range p.columns {
 				linalg.Axpy(p.values[j], data[int(column)*stride:][:width], sum)
 			}

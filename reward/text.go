@@ -72,9 +72,9 @@ func countTerms(ctx context.Context, texts []string, loop parallel.Loop) (sparse
 					s.distinct = append(s.distinct, bucket)
 				}
 			}
-			rows[i] = sparseRow{slices.Clone(s.distinct), make([]float64, len(s.distinct))}
+			rows[i] = sparseRow{slices.Clone(s.distinct), make([]float32, len(s.distinct))}
 			for k, bucket := range s.distinct {
-				rows[i].values[k], s.counts[bucket] = float64(s.counts[bucket]), 0
+				rows[i].values[k], s.counts[bucket] = float32(s.counts[bucket]), 0
 			}
 		}
 		spaces[worker] = s
@@ -117,17 +117,17 @@ func weighTerms(ctx context.Context, rows sparseMatrix, copies []float64, worker
 				t := terms[bucket]
 				weight := 1 + logs[len(logs)-1] - logs[1+t.frequency]
 				if row.values[k] > 1 {
-					weight *= 1 + math.Log(row.values[k])
+					weight *= 1 + math.Log(float64(row.values[k]))
 				}
 				if squares += weight * weight; t.column == private {
 					c.private[i] += weight * weight
 				} else {
-					row.columns[kept], row.values[kept] = t.column, weight
+					row.columns[kept], row.values[kept] = t.column, float32(weight)
 					kept++
 				}
 			}
 			if rows[i] = (sparseRow{row.columns[:kept], row.values[:kept]}); squares > 0 {
-				linalg.Scale(rows[i].values, 1/math.Sqrt(squares), rows[i].values)
+				linalg.Scale(rows[i].values, float32(1/math.Sqrt(squares)), rows[i].values)
 				c.private[i] /= squares
 			}
 		}
@@ -140,31 +140,37 @@ func (c *corpus) components(ctx context.Context, copies []float64, loop parallel
 	if err != nil {
 		return linalg.Matrix[float64]{}, err
 	}
-	var byTerm linalg.Matrix[float64]
+	var byTerm, byText linalg.Matrix[float32]
 	return iterateComponents(ctx, copies, 8, loop.Progress, func(dst, src linalg.Matrix[float64]) error {
-		if byTerm.Data == nil {
-			byTerm = newMatrix(c.columns, src.Cols)
+		if byText.Data == nil {
+			byTerm = linalg.RowMajor(c.columns, src.Cols, linalg.Aligned[float32](c.columns*src.Cols))
+			byText = linalg.RowMajor(src.Rows, src.Cols, linalg.Aligned[float32](src.Rows*src.Cols))
 		}
-		if err := cmp.Or(transposed.times(ctx, loop.Workers, byTerm, src), c.shared.times(ctx, loop.Workers, dst, byTerm)); err != nil {
+		for i, x := range src.Data {
+			byText.Data[i] = float32(x)
+		}
+		if err := cmp.Or(transposed.times(ctx, loop.Workers, byTerm, byText), c.shared.times(ctx, loop.Workers, byText, byTerm)); err != nil {
 			return err
 		}
 		for i, squares := range c.private {
-			linalg.Axpy(squares, src.Row(i), dst.Row(i))
+			for j := i * src.Cols; j < (i+1)*src.Cols; j++ {
+				dst.Data[j] = float64(byText.Data[j]) + squares*src.Data[j]
+			}
 		}
 		return nil
 	})
 }
 
 func (c *corpus) newMatcher() matcher {
-	weights := make([]float64, c.columns)
+	weights := make([]float32, c.columns)
 	return func(state, action int) (cosine, coverage float64) {
 		stateRow, actionRow := c.shared[state], c.shared[action]
 		for k, column := range actionRow.columns {
 			weights[column] = actionRow.values[k]
 		}
 		for k, column := range stateRow.columns {
-			weight := weights[column]
-			cosine, coverage = cosine+weight*stateRow.values[k], coverage+weight*weight
+			weight := float64(weights[column])
+			cosine, coverage = cosine+weight*float64(stateRow.values[k]), coverage+weight*weight
 		}
 		for _, column := range actionRow.columns {
 			weights[column] = 0

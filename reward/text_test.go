@@ -13,6 +13,9 @@ import (
 	"github.com/quoin/quoin/internal/testenv"
 )
 
+// single is a few roundings of a float32, in which weights are kept.
+const single = 1e-6
+
 // The reference includes scikit-learn#8626: "1 2" has two tokens.
 func TestTextReference(t *testing.T) {
 	cases := testenv.JSON[liftReference](t, "testdata/statelift.json").Text
@@ -37,8 +40,8 @@ func TestTextReference(t *testing.T) {
 				}
 			}
 			cosine, coverage := match(i, j)
-			near(t, "a cosine", cosine, wantCosine, 1e-12)
-			near(t, "a coverage", coverage, wantCoverage, 1e-12)
+			near(t, "a cosine", cosine, wantCosine, single)
+			near(t, "a coverage", coverage, wantCoverage, single)
 		}
 	}
 }
@@ -56,7 +59,7 @@ func TestTextComponentsKeepDistances(t *testing.T) {
 	for _, i := range rows {
 		floats.Add(mean, e.scores.Row(i))
 		for _, j := range rows {
-			near(t, "a squared distance", math.Pow(floats.Distance(e.scores.Row(i), e.scores.Row(j), 2), 2), product(i, i)+product(j, j)-2*product(i, j), 1e-10)
+			near(t, "a squared distance", math.Pow(floats.Distance(e.scores.Row(i), e.scores.Row(j), 2), 2), product(i, i)+product(j, j)-2*product(i, j), single)
 		}
 	}
 	near(t, "the scores' mean", floats.Norm(mean, 2), 0, 1e-10)

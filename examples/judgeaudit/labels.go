@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/quoin/quoin/examples/internal/cli"
 	"github.com/quoin/quoin/examples/internal/table"
 	"github.com/quoin/quoin/reward"
@@ -44,6 +46,11 @@ func (c columns) read(p *cli.Program, path string, rng *rand.Rand) ([]reward.Jud
 	if len(people) == 0 || len(judge) != 1 || len(target) > 1 {
 		return nil, fmt.Errorf("%s: name the columns with -human, one -judge and at most one -target; there are %s", path, strings.Join(t.Header, ", "))
 	}
+	for _, column := range slices.Concat(system, tags) {
+		if err := checkSpelling(t, column); err != nil {
+			return nil, err
+		}
+	}
 	if cluster == nil {
 		p.Printf("There is no -cluster, so items count as independent. If some share a task, the intervals are too narrow.\n")
 	}
@@ -70,6 +77,19 @@ func (c columns) read(p *cli.Program, path string, rng *rand.Rand) ([]reward.Jud
 		return nil, t.Errorf(0, "the judge's label is %q, and no row has a count or a word for pass or fail", t.Cell(0, judge[0]))
 	}
 	return items, nil
+}
+
+// checkSpelling refuses a name written in two ways, which would silently split its group.
+func checkSpelling(t *table.Table, column int) error {
+	spellings := map[string]string{}
+	for row := range t.Len() {
+		name := t.Cell(row, column)
+		key := strings.TrimRight(strings.ToLower(norm.NFKC.String(name)), ".")
+		if spellings[key] = cmp.Or(spellings[key], name); spellings[key] != name {
+			return t.Errorf(row, "%s is %q here and %q above; spell it one way", t.Header[column], name, spellings[key])
+		}
+	}
+	return nil
 }
 
 func cells(t *table.Table, row int, columns []int) string {

@@ -48,6 +48,8 @@ func TestBadInput(t *testing.T) {
 		"human,grade\n1,1\n":           "-judge",
 		"human,judge\n1,good\n":        "no row has a count",
 		"human,judge,target\n1,1,-2\n": "the target is",
+
+		"human,judge,system\n1,1,a\n0,1,A\n": "spell it one way",
 	} {
 		clitest.Fails(t, run, want, "-data", clitest.File(t, "a.csv", content))
 	}

@@ -11,7 +11,7 @@ import (
 // SubspaceEigen approximates the count largest eigenvalues of a positive
 // semidefinite matrix of order n, by rounds of subspace iteration from a fixed
 // start. apply sets dst to the matrix times src. The vectors are columns.
-// Directions under about 1e-6 of the largest eigenvalue are left out, so there
+// Directions under 1e-6 of the largest eigenvalue are left out, so there
 // may be fewer than count.
 func SubspaceEigen(ctx context.Context, n, count, rounds int, apply func(dst, src linalg.Matrix[float64]) error) (values []float64, vectors linalg.Matrix[float64], err error) {
 	const spare = 16
@@ -50,7 +50,7 @@ func SubspaceEigen(ctx context.Context, n, count, rounds int, apply func(dst, sr
 		return nil, vectors, err
 	}
 	rank := 0
-	for rank < len(values) && values[rank] > 1e-10*values[0] && values[0] > 0 {
+	for rank < len(values) && values[rank] > 1e-6*values[0] && values[0] > 0 {
 		linalg.Scale(rotation.Row(rank), 1/values[rank], rotation.Row(rank))
 		rank++
 	}

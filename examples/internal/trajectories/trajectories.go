@@ -11,13 +11,16 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/quoin/quoin/examples/internal/table"
 	"github.com/quoin/quoin/reward"
 )
 
 // Read reads JSON Lines: objects with the keys id (a string or a number), context,
 // steps and labels. A line with no id is a trajectory of its own. If labeled is
-// set, every step needs a label, which is a number, true or false.
+// set, every step needs a label, which is a number, true or false. Accents are
+// composed, so that words match however they were typed.
 func Read(path string, labeled bool) ([]reward.Trajectory, error) {
 	text, err := table.ReadText(path)
 	if err != nil {
@@ -54,11 +57,11 @@ func parse(line string, labeled bool) (t reward.Trajectory, err error) {
 	if in.Steps == nil || slices.Contains(in.Steps, nil) {
 		return t, errors.New(`want "steps", a list of texts`)
 	}
-	if t.Context = in.Context; json.Unmarshal(in.ID, &t.ID) != nil {
+	if t.Context = norm.NFC.String(in.Context); json.Unmarshal(in.ID, &t.ID) != nil {
 		t.ID = string(in.ID)
 	}
 	for _, step := range in.Steps {
-		t.Steps = append(t.Steps, *step)
+		t.Steps = append(t.Steps, norm.NFC.String(*step))
 	}
 	if !labeled {
 		return t, nil
