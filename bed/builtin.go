@@ -26,6 +26,9 @@ type builtin struct {
 	form      closedForm
 	prior     Prior // a pointer, and so comparable
 	functions [3]uintptr
+
+	// batch, if set, is a scalar Gaussian for many thetas at once. Scratch has five numbers for each.
+	batch func(means, sds, scratch, thetas, design []float64)
 }
 
 func (m *Model) functions() [3]uintptr {
@@ -33,7 +36,7 @@ func (m *Model) functions() [3]uintptr {
 }
 
 func (m *Model) withClosedForm(form closedForm) *Model {
-	m.builtin = builtin{form, m.Prior, m.functions()}
+	m.builtin = builtin{form: form, prior: m.Prior, functions: m.functions()}
 	return m
 }
 
@@ -185,7 +188,7 @@ func (p Pharmacokinetic) Model() (*Model, error) {
 	around := func(median float64) Marginal { return distuv.Normal{Mu: math.Log(median), Sigma: math.Sqrt(0.05)} }
 	prior, err := priorOr(p.Prior, around(1), around(0.1), around(20))
 	spread := func(mean float64) float64 { return math.Sqrt(relative*relative*mean*mean + noise*noise) }
-	return checked(&Model{
+	m := &Model{
 		Prior: prior, Lower: []float64{0}, Upper: []float64{cmp.Or(p.MaxTime, 24)}, MaxLogLikelihood: new(-math.Log(noise) - logRoot2Pi),
 		Gaussian: func(mean, sd, theta, design []float64) {
 			mean[0] = dose * concentration(theta, design[0])
@@ -196,7 +199,15 @@ func (p Pharmacokinetic) Model() (*Model, error) {
 			rise := dose*math.Exp(theta[0]-theta[2]-math.Exp(theta[0])*design[0]) - math.Exp(theta[1])*mean
 			dDesign[0] = dOutcome[0] * rise * (1 + rng.NormFloat64()*relative*relative*mean/spread(mean))
 		},
-	}, err, check.Positive(pkg, "Dose", dose), check.Positive(pkg, "Noise", noise), check.NonNegative(pkg, "RelativeNoise", relative))
+	}
+	m.builtin = builtin{functions: m.functions(), batch: func(means, sds, scratch, thetas, design []float64) {
+		concentrations(means, scratch, thetas, design[0])
+		for i := range means {
+			means[i] *= dose
+			sds[i] = spread(means[i])
+		}
+	}}
+	return checked(m, err, check.Positive(pkg, "Dose", dose), check.Positive(pkg, "Noise", noise), check.NonNegative(pkg, "RelativeNoise", relative))
 }
 
 // concentration is the mean for a unit dose.
@@ -209,6 +220,24 @@ func concentration(theta []float64, time float64) float64 {
 		share = -math.Expm1(-gap) / gap
 	}
 	return absorption * time * math.Exp(-theta[2]-min(absorption, elimination)*time) * share
+}
+
+// concentrations is concentration for many thetas, on vector exponentials.
+func concentrations(dst, scratch, thetas []float64, time float64) {
+	natural, decays := scratch[:3*len(dst)], scratch[3*len(dst):5*len(dst)]
+	linalg.Exp(natural, thetas)
+	for i := range dst {
+		decays[2*i], decays[2*i+1] = -natural[3*i]*time, -natural[3*i+1]*time
+	}
+	linalg.Exp(decays, decays)
+	for i := range dst {
+		absorption, gap := natural[3*i], natural[3*i]-natural[3*i+1]
+		if math.Abs(gap*time) > 0.01 {
+			dst[i] = absorption * (decays[2*i+1] - decays[2*i]) / (gap * natural[3*i+2])
+		} else {
+			dst[i] = concentration(row(thetas, i, 3), time)
+		}
+	}
 }
 
 // DeathProcess counts how many of a fresh population have died at rate theta by

@@ -75,7 +75,7 @@ func newNetwork[T linalg.Float](a architecture) *network[T] {
 	return n
 }
 
-func (n *network[T]) randomize(rng *rand.Rand) {
+func (n *network[T]) randomize(rng *rand.Rand, boxed bool) {
 	for _, part := range []*nn.MLP[T]{n.encoder, n.designer, n.actor} {
 		part.InitUniform(rng)
 	}
@@ -88,6 +88,13 @@ func (n *network[T]) randomize(rng *rand.Rand) {
 	}
 	for i := range n.offsets {
 		n.offsets[i] = T(spread * rng.NormFloat64())
+		// A design that starts to one side of a box tends to stay at that end, so
+		// the rounds start in pairs on opposite sides.
+		if boxed && i/n.choices%2 == 1 {
+			n.offsets[i] = -n.offsets[i-n.choices]
+		} else if boxed {
+			n.offsets[i] += T(math.Copysign(0.7, float64(n.offsets[i])))
+		}
 	}
 }
 

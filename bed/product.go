@@ -21,7 +21,8 @@ const (
 type gaussianSpace struct {
 	powers, coefficients []float64
 	centers, reaches     []float64 // of each outcome coordinate, over the pool's rows
-	means, sds           []float64 // of one theta
+	means, sds           []float64 // for each outcome coordinate, then each theta of the block
+	scratch              []float64
 }
 
 func (p *pool) addByProduct(block linalg.Matrix[float64], thetas, designs []float64) error {
@@ -29,23 +30,19 @@ func (p *pool) addByProduct(block linalg.Matrix[float64], thetas, designs []floa
 	if len(g.centers) < count {
 		*g = gaussianSpace{
 			floats64(p.base.Rows * (2*count + 1)), floats64((2*count + 1) * blockColumns),
-			floats64(count), floats64(count), floats64(count), floats64(count),
+			floats64(count), floats64(count), floats64(count * blockColumns), floats64(count * blockColumns), floats64(5 * blockColumns),
 		}
+	}
+	if err := p.blockMoments(thetas, designs); err != nil {
+		return err
 	}
 	powers, coefficients := p.outcomePowers(count), linalg.RowMajor(2*count+1, block.Cols, g.coefficients)
 	lastProduct, logProduct := 1.0, 0.0
 	for j := range block.Cols {
-		for t := range count / p.OutcomeDim {
-			if err := p.moments(row(thetas, j, p.params), row(designs, t, p.designDim)); err != nil {
-				return err
-			}
-			for k, mean := range p.mean {
-				g.means[t*p.OutcomeDim+k], g.sds[t*p.OutcomeDim+k] = mean, p.sd[k]
-			}
-		}
 		constant, product, safe := -float64(count)*logRoot2Pi, 1.0, true
-		for k, sd := range g.sds[:count] {
-			mean, precision := g.means[k]-g.centers[k], 1/(sd*sd)
+		for k := range count {
+			sd := g.sds[k*blockColumns+j]
+			mean, precision := g.means[k*blockColumns+j]-g.centers[k], 1/(sd*sd)
 			safe = safe && math.Abs(mean)+g.reaches[k] <= productReach*sd && sd > 1e-100 && sd < 1e100
 			coefficients.Data[2*k*block.Cols+j], coefficients.Data[(2*k+1)*block.Cols+j] = -precision/2, mean*precision
 			constant -= mean * mean * precision / 2
@@ -65,6 +62,29 @@ func (p *pool) addByProduct(block linalg.Matrix[float64], thetas, designs []floa
 		}
 	}
 	linalg.GemmInPlace(1, powers, coefficients, 1, block)
+	return nil
+}
+
+func (p *pool) blockMoments(thetas, designs []float64) error {
+	g, count := &p.gaussian, len(thetas)/p.params
+	batched := p.builtin.batch != nil && p.builtin.functions == p.functions() && p.params == 3 && p.OutcomeDim == 1
+	for t := range len(designs) / p.designDim {
+		design, means, sds := row(designs, t, p.designDim), g.means[t*p.OutcomeDim*blockColumns:], g.sds[t*p.OutcomeDim*blockColumns:]
+		if batched {
+			p.builtin.batch(means[:count], sds[:count], g.scratch, thetas, design)
+			if linalg.AllFinite(sds[:count]) && linalg.AllFinite(means[:count]) {
+				continue // otherwise the slow way names the fault
+			}
+		}
+		for j := range count {
+			if err := p.moments(row(thetas, j, p.params), design); err != nil {
+				return err
+			}
+			for k, mean := range p.mean {
+				means[k*blockColumns+j], sds[k*blockColumns+j] = mean, p.sd[k]
+			}
+		}
+	}
 	return nil
 }
 
@@ -95,10 +115,11 @@ func (p *pool) outcomePowers(count int) linalg.Matrix[float64] {
 
 // addColumn adds one theta's log-likelihoods by direct differences.
 func (p *pool) addColumn(block linalg.Matrix[float64], j, count int) {
-	for k, sd := range p.gaussian.sds[:count] {
+	for k := range count {
+		mean, sd := p.gaussian.means[k*blockColumns+j], p.gaussian.sds[k*blockColumns+j]
 		logScale := math.Log(sd) + logRoot2Pi
 		for i := range p.rows {
-			z := (p.coordinate(k, i) - p.gaussian.means[k]) / sd
+			z := (p.coordinate(k, i) - mean) / sd
 			block.Data[i*block.RowStride+j] -= z*z/2 + logScale
 		}
 	}

@@ -104,7 +104,7 @@ func Train(ctx context.Context, model *Model, loss *Loss, rounds int64, opts *Tr
 		return nil, err
 	}
 	net := newNetwork[float32](t.architecture)
-	net.randomize(seed.Stream(1))
+	net.randomize(seed.Stream(1), t.lower != nil && t.candidates == nil)
 	workers := parallel.Workers(t.Workers, shards(t.Batch))
 	team := newCrew(workers, func() *shard[float32] { return newShard(t, net) })
 	result := &Training{Policy: &Policy{t.wiring, net}, Route: t.Route}
