@@ -89,11 +89,12 @@ func (n *network[T]) randomize(rng *rand.Rand, boxed bool) {
 	for i := range n.offsets {
 		n.offsets[i] = T(spread * rng.NormFloat64())
 		// A design that starts to one side of a box tends to stay at that end, so
-		// the rounds start in pairs on opposite sides.
+		// the rounds start in pairs on opposite sides. With many rounds one more at an
+		// end matters little, and a wide start only slows the learning.
 		if boxed && i/n.choices%2 == 1 {
 			n.offsets[i] = -n.offsets[i-n.choices]
 		} else if boxed {
-			n.offsets[i] += T(math.Copysign(0.7, float64(n.offsets[i])))
+			n.offsets[i] += T(math.Copysign(0.7*min(1, 4/float64(n.rounds)), float64(n.offsets[i])))
 		}
 	}
 }

@@ -32,7 +32,8 @@ const (
 	ScoreFunction
 
 	// PolicyScore adds noise to the designs and differentiates their density.
-	// It asks nothing of the model, and learns slowest.
+	// It asks nothing of the model, but learns slowest, and in a box often stops
+	// at a local optimum.
 	PolicyScore
 )
 

@@ -175,6 +175,8 @@ func (t *task) phaseAt(step int) phase {
 	first, last := 0.5, 0.1
 	if t.candidates != nil {
 		first, last = 1, 0.5
+	} else if t.lower != nil {
+		first, last = 2, 0.3 // wide enough to cross the box, or a design never leaves the end it first drifts to
 	}
 	return phase{random: step < t.Steps/20, noise: first * math.Pow(last/first, float64(step)/float64(t.Steps))}
 }
@@ -202,7 +204,7 @@ func (t *task) descend(ctx context.Context, seed parallel.Seed, team *crew[shard
 		losses[item] = linalg.Sum(s.losses)
 		return s.backward(ctx, gradients[item])
 	}
-	for step = 0; step < t.Steps; step++ {
+	for step = range t.Steps {
 		if err := parallel.For(ctx, len(team.members), len(gradients), run); err != nil {
 			return err
 		}

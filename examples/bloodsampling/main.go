@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -37,6 +36,7 @@ func run(ctx context.Context, p *cli.Program) error {
 	dose := p.Flags.Float64("dose", 4.5, "the dose of the new study")
 	count := p.Flags.Int("samples", 3, "samples from each patient")
 	draws := p.Flags.Int("draws", 8000, "simulated patients that score each schedule")
+	particles := p.Flags.Int("particles", 4000, "particles in each left-out subject's posterior")
 	seeded, picture := p.SeedFlag(), p.PlotFlag("the subjects' curves and the chosen readings")
 	err := p.Parse("Bloodsampling chooses when to draw blood, and tests the choice on subjects left out.")
 	if err != nil {
@@ -76,7 +76,7 @@ func run(ctx context.Context, p *cli.Program) error {
 		late = append(late, len(times)-1-i)
 	}
 	for i, result := range []*float64{&out.RMSE, &out.LateRMSE, &out.PriorRMSE} {
-		if *result, err = leaveOut(ctx, subjects, [][]int{choice.Indices, late, nil}[i], rng); err != nil {
+		if *result, err = leaveOut(ctx, subjects, [][]int{choice.Indices, late, nil}[i], &bed.LoopOptions{Particles: *particles, Src: rng}); err != nil {
 			return err
 		}
 	}
@@ -119,14 +119,14 @@ func medianTimes(subjects []study.Subject) ([]float64, error) {
 
 // leaveOut predicts all of each subject's readings from those in the slots, under
 // the other subjects' prior, and returns the root mean squared error.
-func leaveOut(ctx context.Context, subjects []study.Subject, slots []int, rng *rand.Rand) (float64, error) {
+func leaveOut(ctx context.Context, subjects []study.Subject, slots []int, opts *bed.LoopOptions) (float64, error) {
 	var squares float64
 	for i, s := range subjects {
 		model, err := study.Model(slices.Concat(subjects[:i], subjects[i+1:]), s.Dose)
 		if err != nil {
 			return 0, err
 		}
-		loop, err := bed.NewLoop(model, &bed.LoopOptions{Src: rng})
+		loop, err := bed.NewLoop(model, opts)
 		if err != nil {
 			return 0, err
 		}
