@@ -77,11 +77,3 @@ func convert[To, From Float](dst []To, src []From) {
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-// orZero reads optional settings.
-func orZero[Options any](opts *Options) (o Options) {
-	if opts != nil {
-		o = *opts
-	}
-	return o
-}

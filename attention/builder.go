@@ -8,6 +8,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -142,7 +143,7 @@ func (b *builder[T]) start(ctx context.Context) (err error) {
 		return err
 	}
 	for t, lse := range o.OutsideLSE {
-		outside[t] = logAddExp(outside[t], lse)
+		outside[t] = numeric.LogAdd(outside[t], lse)
 	}
 	if o.Method == TopAttention {
 		linalg.Fill(outside, math.Inf(-1)) // every probe counts alike

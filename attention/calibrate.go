@@ -9,6 +9,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -184,7 +185,7 @@ func (l *lesson) fitShare(ctx context.Context, fit *Calibration) error {
 		sum := penalty * linalg.Dot(weights, weights)
 		for i := range inputs {
 			logit := linalg.Dot(inputs[i][:], weights)
-			sum += mean * (logAddExp(0, logit) - l.moments[i].trueShare*logit)
+			sum += mean * (numeric.LogAdd(0, logit) - l.moments[i].trueShare*logit)
 		}
 		return sum
 	}
@@ -193,7 +194,7 @@ func (l *lesson) fitShare(ctx context.Context, fit *Calibration) error {
 	for range iterations {
 		system := newMatrix[float64](shareFeatures, shareFeatures+1) // the Hessian and the gradient
 		for i := range inputs {
-			share := sigmoid(linalg.Dot(inputs[i][:], weights))
+			share := numeric.Sigmoid(linalg.Dot(inputs[i][:], weights))
 			for a, x := range inputs[i] {
 				linalg.Axpy(mean*share*(1-share)*x, inputs[i][:], system.Row(a)[:shareFeatures])
 				system.Row(a)[shareFeatures] += mean * (share - l.moments[i].trueShare) * x
@@ -222,7 +223,7 @@ func (l *lesson) fitShare(ctx context.Context, fit *Calibration) error {
 		}
 	}
 	for i := range inputs {
-		l.moments[i].share = sigmoid(linalg.Dot(inputs[i][:], weights))
+		l.moments[i].share = numeric.Sigmoid(linalg.Dot(inputs[i][:], weights))
 	}
 	return nil
 }

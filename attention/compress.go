@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // CoresetOptions describe the pairs to compress and the queries to expect. Pass
@@ -169,7 +170,7 @@ func CompressWithin[T Float](ctx context.Context, k, v Tensor[T], tolerance floa
 
 // prepare checks what the coreset functions share, and fills in the defaults.
 func prepare[T Float](k, v Tensor[T], opts *CoresetOptions[T]) (*Coreset[T], *CoresetOptions[T], error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if err := cmp.Or(k.checkShape("k", 1, k.Tokens, k.Width), checkPairs(k, v), check.NotEmpty(pkg, "k", k.Tokens)); err != nil {
 		return nil, nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 )
 
 type coresetOptions = CoresetOptions[float64]
@@ -53,7 +54,7 @@ func TestCompressReference(t *testing.T) {
 		if c.OutsideLSE != nil { // the reference does not divide the probes' shares by the largest
 			_, lse := naive(opts.Probes, input.Keys, input.Values, ExactOptions{Scale: &c.Scale, LogWeights: c.LogWeights})
 			floats.Sub(lse, c.OutsideLSE)
-			unit *= sigmoid(floats.Max(lse))
+			unit *= numeric.Sigmoid(floats.Max(lse))
 		}
 		floats.Scale(unit*unit, got)
 		nearRelative(t, c.Kernel+" Gram matrix", got, slices.Concat(c.Diagonal, c.Row0, c.RowSums), 1e-9)

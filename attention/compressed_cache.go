@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -216,11 +217,11 @@ func (c *CompressedCache[T]) attend(ctx context.Context, dst, q Tensor[T]) error
 }
 
 // Seen implements [Cache].
-func (c *CompressedCache[T]) Seen() int64 { return orZero(c).state.seen }
+func (c *CompressedCache[T]) Seen() int64 { return option.OrZero(c).state.seen }
 
 // Bytes implements [Cache]. It counts the weights, positions and probes too.
 func (c *CompressedCache[T]) Bytes() int64 {
-	s := orZero(c).state
+	s := option.OrZero(c).state
 	bytes := bytesOf(s.ring.queries) + bytesOf(s.ring.lse)
 	for h, kept := range s.kept {
 		bytes += kept.bytes() + bytesOf(s.received[h])
@@ -231,7 +232,7 @@ func (c *CompressedCache[T]) Bytes() int64 {
 // Head returns a copy of what a KV head holds, with positions as its Indices,
 // or nil if there is no such head.
 func (c *CompressedCache[T]) Head(head int) *Coreset[T] {
-	kept := orZero(c).state.kept
+	kept := option.OrZero(c).state.kept
 	if head < 0 || head >= len(kept) {
 		return nil
 	}

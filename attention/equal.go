@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // swapPasses is how often both methods here go over their choice to improve it.
@@ -41,7 +42,7 @@ func herd(ctx context.Context, g *gram, size int, progress func(quoin.Progress))
 		if err := toggle(chosen[slot], 1); err != nil {
 			return nil, err
 		}
-		report(progress, "select", step+1, steps)
+		option.Report(progress, "select", step+1, steps)
 	}
 	return chosen, nil
 }
@@ -74,7 +75,7 @@ func halve(ctx context.Context, g *gram, size int, progress func(quoin.Progress)
 				}
 			}
 			dropped += len(block) / 2
-			report(progress, "select", dropped, n-size)
+			option.Report(progress, "select", dropped, n-size)
 		}
 		survivors = next
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const pkg = "attention"
@@ -61,7 +63,7 @@ type ExactOptions struct {
 // not grow with the length and hidden tiles cost nothing. With one worker,
 // Exact does not allocate. If opts is nil, defaults are used.
 func Exact[T Float](ctx context.Context, dst, q, k, v Tensor[T], opts *ExactOptions) error {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if err := checkCall(dst, q, k, v); err != nil {
 		return err
 	}
@@ -148,18 +150,8 @@ func merge[T Float](dst Tensor[T], lse []float64, other Tensor[T], otherLSE []fl
 			continue
 		}
 		row := dst.row(i/dst.Tokens, i%dst.Tokens)
-		linalg.Scale(row, T(sigmoid(lse[i]-theirs)), row)
-		linalg.Axpy(T(sigmoid(theirs-lse[i])), other.row(i/dst.Tokens, i%dst.Tokens), row)
-		lse[i] = logAddExp(lse[i], theirs)
+		linalg.Scale(row, T(numeric.Sigmoid(lse[i]-theirs)), row)
+		linalg.Axpy(T(numeric.Sigmoid(theirs-lse[i])), other.row(i/dst.Tokens, i%dst.Tokens), row)
+		lse[i] = numeric.LogAdd(lse[i], theirs)
 	}
-}
-
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
-func logAddExp(a, b float64) float64 {
-	high, low := max(a, b), min(a, b)
-	if math.IsInf(low, -1) {
-		return high
-	}
-	return high + math.Log1p(math.Exp(low-high))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/codec"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // An ExactCache is the [Cache] that keeps every key and value, up to 2³¹−1
@@ -111,7 +112,7 @@ func appendTokens[T Float](x, added Tensor[T], room int) Tensor[T] {
 }
 
 // Seen implements [Cache].
-func (c *ExactCache[T]) Seen() int64 { return int64(orZero(c).keys.Tokens) }
+func (c *ExactCache[T]) Seen() int64 { return int64(option.OrZero(c).keys.Tokens) }
 
 // Bytes implements [Cache].
 func (c *ExactCache[T]) Bytes() int64 {
@@ -120,7 +121,9 @@ func (c *ExactCache[T]) Bytes() int64 {
 }
 
 // Tensors views the stored keys and values, until the cache next changes.
-func (c *ExactCache[T]) Tensors() (k, v Tensor[T]) { return orZero(c).keys, orZero(c).values }
+func (c *ExactCache[T]) Tensors() (k, v Tensor[T]) {
+	return option.OrZero(c).keys, option.OrZero(c).values
+}
 
 // Truncate forgets all but the first tokens, as after a rejected draft.
 func (c *ExactCache[T]) Truncate(tokens int64) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // greedy is orthogonal least squares by a pivoted Cholesky factorization of G.
@@ -68,15 +69,9 @@ func (g *greedy) extend(ctx context.Context, size int, progress func(quoin.Progr
 		}
 		g.remaining[pivot] = 0
 		g.order, g.targets = append(g.order, pivot), append(g.targets, target)
-		report(progress, "select", step+1, size)
+		option.Report(progress, "select", step+1, size)
 	}
 	return nil
-}
-
-func report(progress func(quoin.Progress), stage string, done, total int) {
-	if progress != nil {
-		progress(quoin.Progress{Stage: stage, Done: int64(done), Total: int64(total)})
-	}
 }
 
 // best fills in the gains, and returns the first key with the highest, or -1.

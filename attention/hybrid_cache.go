@@ -7,6 +7,8 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A HybridCache is the [Cache] whose size is fixed: a few exact slots, and a
@@ -166,7 +168,7 @@ func (c *HybridCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) error
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			report(c.Progress, "attend", t+1, k.Tokens)
+			option.Report(c.Progress, "attend", t+1, k.Tokens)
 		}
 	}
 	c.state = next
@@ -185,7 +187,7 @@ func (s *hybridState[T]) stepHead(h int, out, query, key, value []T, scale float
 	for i, feature := range far.features(s.query, scale, lse) {
 		logit += fit.Share[i] * feature
 	}
-	share := sigmoid(logit)
+	share := numeric.Sigmoid(logit)
 	far.read(s.output, s.query, s.rule, fit.Readout)
 	for i, x := range s.output {
 		out[i] = T((1-share)*float64(out[i]) + share*x)
@@ -194,13 +196,13 @@ func (s *hybridState[T]) stepHead(h int, out, query, key, value []T, scale float
 }
 
 // Seen implements [Cache].
-func (c *HybridCache[T]) Seen() int64 { return orZero(c).state.seen }
+func (c *HybridCache[T]) Seen() int64 { return option.OrZero(c).state.seen }
 
 // Bytes implements [Cache]. It does not count the Calibration, which belongs to
 // the model and can be shared.
 func (c *HybridCache[T]) Bytes() int64 {
 	var bytes int64
-	s := orZero(c).state
+	s := option.OrZero(c).state
 	for _, near := range s.near {
 		bytes += bytesOf(near.keys.Data) + bytesOf(near.values.Data)
 	}
@@ -217,7 +219,7 @@ func (c *HybridCache[T]) Bytes() int64 {
 // over heads and over the tokens since the slots filled. Near 0, the state is
 // hardly used. Before the slots fill, it is undefined.
 func (c *HybridCache[T]) MeanShare() quoin.Estimate {
-	s := orZero(c).state
+	s := option.OrZero(c).state
 	steps := s.seen - int64(s.sinks+s.window+s.routed)
 	if steps <= 0 {
 		return quoin.Estimate{}

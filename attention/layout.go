@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Layout says which numbers of a [QuantizedCache] share an offset and a step,
@@ -34,9 +35,9 @@ const (
 	CenteredRotated
 )
 
-// String returns a name such as "per-token".
+// String returns a name such as "per_token".
 func (l Layout) String() string {
-	return enumName(l, "keys-per-channel", "per-token", "centered", "rotated", "centered-rotated")
+	return option.Name(l, "keys_per_channel", "per_token", "centered", "rotated", "centered_rotated")
 }
 
 func (l Layout) centered() bool { return l == Centered || l == CenteredRotated }
@@ -70,7 +71,7 @@ func (c *QuantizedCache[T]) ChooseLayout(ctx context.Context, q, k, v Tensor[T])
 		if errors[layout] = relativeError(quantized, exact); errors[layout] < errors[best] {
 			best = layout
 		}
-		report(c.Progress, "layouts", int(layout)+1, int(CenteredRotated)+1)
+		option.Report(c.Progress, "layouts", int(layout)+1, int(CenteredRotated)+1)
 	}
 	c.Layout = best
 	return errors, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Rule is how a pair is written to a linear-attention state S.
@@ -23,7 +24,7 @@ const (
 )
 
 // String returns "delta" or "accumulate".
-func (r Rule) String() string { return enumName(r, "delta", "accumulate") }
+func (r Rule) String() string { return option.Name(r, "delta", "accumulate") }
 
 // LinearOptions are the gates and settings of [Linear].
 type LinearOptions[T Float] struct {
@@ -70,7 +71,7 @@ type LinearOptions[T Float] struct {
 // each key. With one worker, Linear does not allocate. If opts is nil, defaults
 // are used.
 func Linear[T Float](ctx context.Context, dst, state, q, k, v Tensor[T], opts *LinearOptions[T]) error {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if err := cmp.Or(checkCall(dst, q, k, v), q.checkShape("q", q.Heads, k.Tokens, q.Width), state.checkShape("state", k.Heads, k.Width, v.Width)); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/testenv"
 )
 
@@ -63,7 +64,7 @@ func TestLinearGroupsAndPadding(t *testing.T) {
 	q, k, v := sequenceOf[float64](tokens)
 	rng := seeded(2)
 	gates := func(width int) tensor {
-		return mapped(gaussian[float64](rng, 2, tokens, width), func(x float64, _ int) float64 { return sigmoid(x + 2) })
+		return mapped(gaussian[float64](rng, 2, tokens, width), func(x float64, _ int) float64 { return numeric.Sigmoid(x + 2) })
 	}
 	state := gaussian[float64](rng, 2, 6, 5)
 	padding := make([]bool, tokens)

@@ -1,9 +1,8 @@
 package attention
 
 import (
-	"fmt"
-
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Method is a way to choose the pairs that are kept.
@@ -46,16 +45,9 @@ const (
 	ObservationWindow
 )
 
-// String returns a name such as "refit" or "sink-recent".
+// String returns a name such as "refit" or "sink_recent".
 func (m Method) String() string {
-	return enumName(m, "refit", "subset", "herding", "halving", "uniform", "top-attention", "sink-recent", "heavy-hitters", "observation-window")
-}
-
-func enumName[Enum ~int](value Enum, names ...string) string {
-	if value < 0 || int(value) >= len(names) {
-		return fmt.Sprintf("%T(%d)", value, int(value))
-	}
-	return names[value]
+	return option.Name(m, "refit", "subset", "herding", "halving", "uniform", "top_attention", "sink_recent", "heavy_hitters", "observation_window")
 }
 
 // checkEnum requires one of the constants up to last.

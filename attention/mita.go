@@ -6,6 +6,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A MiTAMode is a form of [MiTA].
@@ -34,7 +35,7 @@ const (
 
 // String returns a name such as "tail".
 func (m MiTAMode) String() string {
-	return enumName(m, "tail", "published", "routed-only", "shared-only")
+	return option.Name(m, "tail", "published", "routed_only", "shared_only")
 }
 
 // MiTAOptions are the settings of [MiTA].
@@ -107,7 +108,7 @@ type MiTAResult[T Float] struct {
 // The lists in the result are limited to 2²⁸ numbers. If opts is nil, defaults
 // are used.
 func MiTA[T Float](ctx context.Context, dst, q, k, v Tensor[T], opts *MiTAOptions[T]) (*MiTAResult[T], error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if err := cmp.Or(checkCall(dst, q, k, v), check.NotEmpty(pkg, "q", q.Tokens), check.NotEmpty(pkg, "k", k.Tokens)); err != nil {
 		return nil, err
 	}
@@ -131,7 +132,7 @@ func MiTA[T Float](ctx context.Context, dst, q, k, v Tensor[T], opts *MiTAOption
 			return nil, err
 		}
 		result.Experts, result.Routes, result.Unused = append(result.Experts, m.experts), append(result.Routes, m.routes), append(result.Unused, m.unused())
-		report(o.Progress, "attend", h+1, q.Heads)
+		option.Report(o.Progress, "attend", h+1, q.Heads)
 	}
 	return result, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -62,7 +63,7 @@ func newProbeGram(ctx context.Context, pairs *centered, probes linalg.Matrix[flo
 	offsets, halfSquares := make([]float64, r), make([]float64, r)
 	for t := range offsets {
 		uncentered := lse[t] + pairs.logTotal + linalg.Dot(probes.Row(t), pairs.keyMean)
-		offsets[t] = -logAddExp(0, outside[t]-uncentered)
+		offsets[t] = -numeric.LogAdd(0, outside[t]-uncentered)
 		halfSquares[t] = linalg.Dot(p.outputs.Row(t), p.outputs.Row(t)) / 2
 	}
 	floats.AddConst(-linalg.Max(offsets), offsets)

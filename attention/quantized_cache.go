@@ -9,6 +9,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -92,7 +93,7 @@ func (c *QuantizedCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) er
 		if err := next.attend(ctx, dst.Slice(from, to), q.Slice(from, to), true); err != nil {
 			return err
 		}
-		report(c.Progress, "attend", to, k.Tokens)
+		option.Report(c.Progress, "attend", to, k.Tokens)
 		from = to
 	}
 	c.state = next.state
@@ -257,7 +258,7 @@ func (s *quantizedState[T]) restore(rows linalg.Matrix[T], r rotation[T], mean [
 
 // Tensors returns the keys and values as the cache remembers them, in new memory.
 func (c *QuantizedCache[T]) Tensors() (k, v Tensor[T]) {
-	s := orZero(c).state
+	s := option.OrZero(c).state
 	if s.seen == 0 {
 		return k, v
 	}
@@ -272,11 +273,11 @@ func (c *QuantizedCache[T]) Tensors() (k, v Tensor[T]) {
 }
 
 // Seen implements [Cache].
-func (c *QuantizedCache[T]) Seen() int64 { return int64(orZero(c).state.seen) }
+func (c *QuantizedCache[T]) Seen() int64 { return int64(option.OrZero(c).state.seen) }
 
 // Bytes implements [Cache]. It counts the offsets, steps, means, signs and held tokens too.
 func (c *QuantizedCache[T]) Bytes() int64 {
-	s := orZero(c).state
+	s := option.OrZero(c).state
 	bytes := 2 * (bytesOf(s.keyRotation.signs) + bytesOf(s.valueRotation.signs))
 	for _, h := range s.heads {
 		bytes += h.bytes()

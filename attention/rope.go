@@ -6,6 +6,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // RoPE describes a rotary position embedding. At position p, pair j of a row's
@@ -33,7 +34,7 @@ type RoPE struct {
 // are computed in float64 whatever T is. Rows must have a norm of at most 10¹².
 // If rope is nil, the zero RoPE is used. Rotate does not allocate.
 func Rotate[T Float](x Tensor[T], first int64, rope *RoPE) error {
-	r := orZero(rope)
+	r := option.OrZero(rope)
 	if err := x.check("x"); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 )
 
 // A ShortConv is the causal, depthwise convolution that linear-attention models
@@ -64,7 +65,7 @@ func (c *ShortConv[T]) advance(channel, taps int, input T) T {
 		sum += c.Bias[channel]
 	}
 	if c.SiLU {
-		sum *= T(sigmoid(float64(sum)))
+		sum *= T(numeric.Sigmoid(float64(sum)))
 	}
 	return sum
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/testenv"
 )
 
@@ -23,7 +24,7 @@ type sample struct{ made, loaded storable }
 func samples(t testing.TB) map[string]sample {
 	q, k, v := sequenceOf[float32](70)
 	all := map[string]sample{}
-	for _, name := range []string{"window", "refit", "heavy-hitters", "hybrid", "keys-per-channel", "centered-rotated"} {
+	for _, name := range []string{"window", "refit", "heavy_hitters", "hybrid", "keys_per_channel", "centered_rotated"} {
 		pair := everyCache[float32]()[name]
 		decode(t, pair[0], q, k, v, 5)
 		all["cache-"+name] = sample{pair[0], pair[1]}
@@ -48,7 +49,7 @@ func use(t *testing.T, state storable) ([]float64, error) {
 		return append(flat(dst), float64(s.Seen())), err
 	case *Coreset[float32]:
 		err := Exact(t.Context(), dst, q, s.Keys, s.Values, &ExactOptions{LogWeights: s.LogWeights})
-		return append(flat(dst), orZero(s.Certificate).Bound), err
+		return append(flat(dst), option.OrZero(s.Certificate).Bound), err
 	case *CoresetStream[float32]:
 		if err := s.Add(t.Context(), k.Head(0), v.Head(0)); err != nil {
 			return nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/codec"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A CoresetStream keeps a coreset of one head's pairs as they arrive, with no
@@ -150,7 +151,7 @@ func (s *CoresetStream[T]) add(ctx context.Context, pairs *Coreset[T], indexOffs
 			return err
 		}
 		s.open = emptyCoreset[T](pairs.Keys.Width, pairs.Values.Width)
-		report(s.Progress, "reduce", i+1, pairs.len())
+		option.Report(s.Progress, "reduce", i+1, pairs.len())
 	}
 	return ctx.Err()
 }
@@ -182,7 +183,7 @@ func (s *CoresetStream[T]) reduce(ctx context.Context, c *Coreset[T]) (*Coreset[
 }
 
 // Seen returns the number of pairs added so far.
-func (s *CoresetStream[T]) Seen() int64 { return orZero(s).seen }
+func (s *CoresetStream[T]) Seen() int64 { return option.OrZero(s).seen }
 
 // Union returns a copy of all that the stream holds, or nil if that is nothing.
 // It is larger than the result of [CoresetStream.Coreset], but more accurate,

@@ -12,6 +12,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -88,7 +89,7 @@ func (c *Coreset[T]) WorstQuery(ctx context.Context, k, v Tensor[T], opts *Cores
 				}
 			}
 		}
-		report(o.Progress, "search", step, steps)
+		option.Report(o.Progress, "search", step, steps)
 	}
 	return query, distance, nil
 }

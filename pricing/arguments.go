@@ -86,14 +86,6 @@ func within(err error, format string, args ...any) error {
 	return fmt.Errorf("%w, in %s", err, fmt.Sprintf(format, args...))
 }
 
-// orZero returns a copy of the settings, with nil read as all defaults.
-func orZero[T any](opts *T) T {
-	if opts == nil {
-		return *new(T)
-	}
-	return *opts
-}
-
 // orOnes returns xs, or n ones if it is nil.
 func orOnes(xs []float64, n int) []float64 {
 	if xs == nil {

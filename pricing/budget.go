@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const maxBudgetSplits = 100_000
@@ -45,7 +46,7 @@ type BudgetSplit struct {
 // That is how costs interact: a larger transfer must be paid to every place.
 // If opts is nil, defaults are used.
 func (p *Population) SplitBudget(ctx context.Context, program Program, levers []Lever, budget float64, opts *AllocationOptions) (*BudgetSplit, error) {
-	parts := cmp.Or(orZero(opts).Grid, 20)
+	parts := cmp.Or(option.OrZero(opts).Grid, 20)
 	if err := cmp.Or(
 		check.NotEmpty(pkg, "levers", len(levers)),
 		check.Limit(pkg, "the number of levers", 32, len(levers)),

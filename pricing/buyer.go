@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const (
@@ -52,7 +53,7 @@ type BuyerOptions struct {
 
 // resolve checks the options and fills in their defaults.
 func (o *BuyerOptions) resolve(discount *Discount) (BuyerOptions, error) {
-	r := orZero(o)
+	r := option.OrZero(o)
 	r.Exact = r.Exact || r.Between
 	r.Exhaustive = r.Exhaustive || r.Exact
 	r.MaxNodes = cmp.Or(r.MaxNodes, defaultMaxNodes)

@@ -13,6 +13,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const (
@@ -131,7 +132,7 @@ func (c *Consultations) rows(ctx context.Context, want shape) ([]consultation, e
 // the arm that shows it than in the arm that does not. ai holds that answer for
 // each row. If opts is nil, defaults are used.
 func (c *Consultations) Impressionability(ctx context.Context, ai []int, shown, blind int, opts *OmnimechanismOptions) (quoin.Estimate, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	s, err := c.measure()
 	if err != nil {
 		return quoin.Estimate{}, err

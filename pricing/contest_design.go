@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // ContestOptions are the settings of [Contest.Design].
@@ -58,14 +59,14 @@ type ContestDesign struct {
 // more, as it can when Exponent is 1, the error wraps [quoin.ErrInfeasible].
 // If opts is nil, defaults are used.
 func (c *Contest) Design(ctx context.Context, worth []float64, opts *ContestOptions) (*ContestDesign, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if err := c.check(); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(
 		check.Len(pkg, "worth", len(worth), len(c.Clicks)),
 		check.Each(pkg, "worth", worth, checkAmount),
-		checkAmount(pkg, "MaxPay", orZero(o.MaxPay)),
+		checkAmount(pkg, "MaxPay", option.OrZero(o.MaxPay)),
 		checkShare(pkg, "Tolerance", o.Tolerance),
 		check.NonNegative(pkg, "MaxIterations", o.MaxIterations),
 	); err != nil {

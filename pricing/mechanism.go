@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"fmt"
 	"math"
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Rule is a way of selling. H is the buyer's [Discount.Patience].
@@ -55,11 +55,7 @@ const (
 
 // String returns the rule's name in lower case, as in "fast_search".
 func (r Rule) String() string {
-	names := [...]string{"phased", "tariff", "minimax", "prrfes", "pfs", "monotone", "fast_search"}
-	if r < 0 || int(r) >= len(names) {
-		return fmt.Sprintf("Rule(%d)", int(r))
-	}
-	return names[r]
+	return option.Name(r, "phased", "tariff", "minimax", "prrfes", "pfs", "monotone", "fast_search")
 }
 
 // MechanismOptions are the settings of [NewMechanism]. A rule ignores those
@@ -151,7 +147,7 @@ type rule interface {
 // Only [Minimax] takes time to build: O(K²) for K values.
 // If opts is nil, defaults are used.
 func NewMechanism(ctx context.Context, assumed *Discount, opts *MechanismOptions) (*Mechanism, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if err := cmp.Or(checkDiscount("assumed discount", assumed), o.check()); err != nil {
 		return nil, err
 	}
@@ -182,7 +178,7 @@ func (o *MechanismOptions) check() error {
 	return cmp.Or(
 		check.Within(pkg, "Rule", int(o.Rule), int(Phased), int(FastSearch)),
 		check.Within(pkg, "Patience", cmp.Or(o.Patience, 1), 1, float64(maxRounds)),
-		check.Within(pkg, "Strictness", orZero(o.Strictness), 0, 0.5),
+		check.Within(pkg, "Strictness", option.OrZero(o.Strictness), 0, 0.5),
 		check.Within(pkg, "Penalty", o.Penalty, 0, maxRounds),
 		check.Between(pkg, "Markdown", cmp.Or(o.Markdown, 0.5), 0, 1),
 	)

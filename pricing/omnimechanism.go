@@ -11,6 +11,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -190,7 +191,7 @@ type forecasts struct {
 }
 
 func (m *Omnimechanism) forecastAll(ctx context.Context, log *Consultations, opts *OmnimechanismOptions) (*forecasts, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if err := cmp.Or(m.check(), o.check()); err != nil {
 		return nil, err
 	}

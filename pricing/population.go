@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -109,7 +110,7 @@ func (p *Population) check(o *AllocationOptions) error {
 }
 
 func (p *Population) study(ctx context.Context, program *Program, opts *AllocationOptions) (*study, error) {
-	s := &study{opts: orZero(opts), sign: 1}
+	s := &study{opts: option.OrZero(opts), sign: 1}
 	s.opts.Resamples = cmp.Or(s.opts.Resamples, new(200))
 	if err := cmp.Or(p.check(&s.opts), program.check(), ctx.Err()); err != nil {
 		return nil, err

@@ -2,11 +2,11 @@ package pricing
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"sort"
 
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Benefit says what serving a person is worth.
@@ -30,10 +30,7 @@ const (
 
 // String returns the benefit's name in lower case, as in "worst_off".
 func (b Benefit) String() string {
-	if b < WorstOff || b > CustomBenefit {
-		return fmt.Sprintf("Benefit(%d)", int(b))
-	}
-	return [...]string{"worst_off", "tiered", "cash_transfer", "custom"}[b]
+	return option.Name(b, "worst_off", "tiered", "cash_transfer", "custom")
 }
 
 // A Program serves a [Population] in order of predicted need, until its places

@@ -13,6 +13,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const (
@@ -53,10 +54,7 @@ const (
 
 // String returns the design's name in lower case, as in "best_single".
 func (d ScaleDesign) String() string {
-	if d < Steps || d > Linear {
-		return fmt.Sprintf("ScaleDesign(%d)", int(d))
-	}
-	return [...]string{"steps", "best_single", "linear"}[d]
+	return option.Name(d, "steps", "best_single", "linear")
 }
 
 // ScaleOptions are the settings of [NewScales].
@@ -75,7 +73,7 @@ type ScaleOptions struct {
 // NewScales designs the questions for a number of raters, and for 2 to 10⁵
 // levels of quality. If opts is nil, defaults are used.
 func NewScales(ctx context.Context, levels, raters int, opts *ScaleOptions) (*Scales, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if err := cmp.Or(
 		check.AtLeast(pkg, "levels", levels, 2),
 		check.Positive(pkg, "raters", raters),

@@ -13,6 +13,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -71,7 +72,7 @@ const (
 // not Gaussian even though that meets (ε, δ). The test is our own derivation.
 // If opts is nil, defaults are used.
 func Audit(ctx context.Context, claim Budget, run func(world int, src rand.Source) ([]float64, error), opts *AuditOptions) (*AuditResult, error) {
-	a := auditor{AuditOptions: orZero(opts), run: run}
+	a := auditor{AuditOptions: option.OrZero(opts), run: run}
 	a.Runs, a.Level = cmp.Or(a.Runs, 50_000), cmp.Or(a.Level, 0.95)
 	claimed, err := claim.GDP()
 	err = cmp.Or(err, check.NotNil(pkg, "ctx", ctx), check.NotNil(pkg, "run", run), checkOptional("Src", a.Src),

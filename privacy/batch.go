@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // FitOptions configures [Fit] and [FitAdaSSP].
@@ -32,7 +33,7 @@ type FitOptions struct {
 // then on ctx is ignored, so that a model that was paid for is not lost. If opts
 // is nil, defaults are used.
 func Fit(ctx context.Context, funding Funding, bounds Bounds, x mat.Matrix, y []float64, opts *FitOptions) (*Model, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	r, err := wrapRegression(newStream(funding, newRegressionDomain(bounds), Options{Horizon: 1, Neighbors: o.Neighbors, InsecureSrc: o.InsecureSrc}))
 	if err != nil {
 		return nil, err
@@ -89,7 +90,7 @@ func eachRecord(ctx context.Context, d regressionDomain, x mat.Matrix, y []float
 // rounding error of the eigenvalue has no certified bound, and so it takes no
 // share of a [Ledger].
 func FitAdaSSP(ctx context.Context, budget Budget, bounds Bounds, x mat.Matrix, y []float64, opts *FitOptions) (*Model, error) {
-	o, d := orZero(opts), newRegressionDomain(bounds)
+	o, d := option.OrZero(opts), newRegressionDomain(bounds)
 	if o.Neighbors != AddRemove {
 		return nil, check.Errorf(pkg, quoin.ErrOutOfRange, "Neighbors is %v, and AdaSSP is calibrated only for AddRemove", o.Neighbors)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // ContinualAdaSSP is the mechanism of Aryanfard, Henzinger and Rostamkhani, "On
@@ -64,7 +65,7 @@ type continualAdaSSP struct {
 // NewContinualAdaSSP returns a mechanism for 2 to 2^30 records. It refuses a
 // budget that the published noise does not meet. If opts is nil, defaults are used.
 func NewContinualAdaSSP(budget Budget, bounds Bounds, horizon int64, opts *ContinualAdaSSPOptions) (*ContinualAdaSSP, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	c := &continualAdaSSP{bounds: newRegressionDomain(bounds), budget: budget, horizon: horizon, ridgeScale: *cmp.Or(o.RidgeScale, new(1.0))}
 	tree, err := Tree.factorize(horizon)
 	err = cmp.Or(check.AtLeast(pkg, "horizon", horizon, 2), err, c.bounds.validate(Replace), checkPublishedBudget(budget),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Counter is a way to spread noise over the releases of a running sum. All
@@ -42,9 +43,9 @@ const (
 	maxSquareRootHorizon = 1 << 16
 )
 
-// String returns the name of the constant.
+// String returns the name of the constant, in lower case with underscores.
 func (c Counter) String() string {
-	return enumName("Counter", c, "BLT", "Tree", "Honaker", "SmoothBinary", "SquareRoot", "Rerun")
+	return option.Name(c, "blt", "tree", "honaker", "smooth_binary", "square_root", "rerun")
 }
 
 // Variance returns V(t), the factor by which releasing horizon times multiplies

@@ -126,10 +126,10 @@ func ExampleCounter_Variance() {
 		fmt.Printf("%v: %.1f\n", counter, variance)
 	}
 	// Output:
-	// BLT: 10.7
-	// SmoothBinary: 49.0
-	// Tree: 110.0
-	// Rerun: 1024.0
+	// blt: 10.7
+	// smooth_binary: 49.0
+	// tree: 110.0
+	// rerun: 1024.0
 }
 
 func ExampleFit() {

@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/codec"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Ledger divides one [Budget] among mechanisms that see the same records.
@@ -69,7 +70,7 @@ const (
 
 // NewLedger returns a Ledger with nothing spent. If opts is nil, defaults are used.
 func NewLedger(budget Budget, opts *LedgerOptions) (*Ledger, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	a, err := openAccount(budget, o.Neighbors, cmp.Or(o.MaxDraws, 1<<36))
 	if err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -88,7 +89,7 @@ type MonocultureResult struct {
 // entries. The result does not depend on the order of the rows. If opts is nil,
 // defaults are used.
 func Monoculture(ctx context.Context, learn Learner, x mat.Matrix, labels []bool, k int, opts *MonocultureOptions) (*MonocultureResult, error) {
-	m := monoculture{MonocultureOptions: orZero(opts), learn: learn, k: k}
+	m := monoculture{MonocultureOptions: option.OrZero(opts), learn: learn, k: k}
 	m.Samples, m.SampleSize = cmp.Or(m.Samples, 200), cmp.Or(m.SampleSize, len(labels))
 	m.Runs, m.Level = cmp.Or(m.Runs, k), cmp.Or(m.Level, 0.95)
 	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), m.validate(x, labels)); err != nil {

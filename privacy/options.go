@@ -2,11 +2,11 @@ package privacy
 
 import (
 	"cmp"
-	"fmt"
 	"math/rand/v2"
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // Options configures a [Sum] or a [Regression].
@@ -64,8 +64,8 @@ const (
 	AddRemove
 )
 
-// String returns the name of the constant.
-func (n Neighbors) String() string { return enumName("Neighbors", n, "Replace", "AddRemove") }
+// String returns the name of the constant, in lower case with underscores.
+func (n Neighbors) String() string { return option.Name(n, "replace", "add_remove") }
 
 func (n Neighbors) validate() error {
 	if n != Replace && n != AddRemove {
@@ -92,17 +92,3 @@ func (r Range) clamp(x float64) float64 { return min(max(x, r.Low), r.High) }
 // Halving first keeps these finite for any finite ends.
 func (r Range) center() float64 { return r.Low/2 + r.High/2 }
 func (r Range) radius() float64 { return r.High/2 - r.Low/2 }
-
-func enumName[T ~int](kind string, value T, names ...string) string {
-	if value < 0 || int(value) >= len(names) {
-		return fmt.Sprintf("%s(%d)", kind, int(value))
-	}
-	return names[value]
-}
-
-func orZero[T any](opts *T) (value T) {
-	if opts != nil {
-		value = *opts
-	}
-	return value
-}

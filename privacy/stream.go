@@ -8,6 +8,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/codec"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const (
@@ -152,7 +153,7 @@ func newStream(funding Funding, d domain, o Options) (*stream, error) {
 
 // startStream returns a stream that is paid for and, if durable, committed.
 func startStream(funding Funding, d domain, opts *Options) (*stream, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	s, err := newStream(funding, d, o)
 	if err == nil && o.Store != nil {
 		err = s.attach(o.Store)

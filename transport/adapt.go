@@ -3,7 +3,6 @@ package transport
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -12,6 +11,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Pricing is a way for [Adapt] to tell which targets are likely to belong to a
@@ -27,10 +27,7 @@ const (
 
 // String returns the pricing's name.
 func (p Pricing) String() string {
-	if p < NeighborhoodPricing || p > ConstantPricing {
-		return fmt.Sprintf("Pricing(%d)", int(p))
-	}
-	return [...]string{"neighborhood", "entropy", "constant"}[p]
+	return option.Name(p, "neighborhood", "entropy", "constant")
 }
 
 // AdaptOptions are the settings of [Adapt].
@@ -64,7 +61,7 @@ const (
 // Sources go unused for free, and each target has a price for staying unknown.
 // If opts is nil, defaults are used.
 func Adapt(ctx context.Context, source, target mat.Matrix, sourceLabels []int, opts *AdaptOptions) (*Labeling, error) {
-	o, price := orZero(opts), 0.35
+	o, price := option.OrZero(opts), 0.35
 	if o.Price != nil {
 		price = *o.Price
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -55,7 +56,7 @@ const maxPrincipalAxes = 5
 // Prices, a budget or a rebate let outliers go unmatched. If opts is nil,
 // defaults are used.
 func Align(ctx context.Context, problem Problem, opts *AlignOptions) (*Alignment, error) {
-	a, err := newAligner(problem, orZero(opts))
+	a, err := newAligner(problem, option.OrZero(opts))
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func Align(ctx context.Context, problem Problem, opts *AlignOptions) (*Alignment
 		if best == nil || found.Objective < best.Objective {
 			best = found
 		}
-		report(a.Progress, "align", int64(k+1), int64(a.starts))
+		option.Report(a.Progress, "align", int64(k+1), int64(a.starts))
 	}
 	best.Iterations = a.solves
 	return best, nil

@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const (
@@ -72,7 +73,7 @@ func (it *iteration) count() error {
 		return check.Errorf(pkg, quoin.ErrNotConverged, "the residual is %.3g at epsilon %.3g after the limit of %d sweeps", it.residual, it.epsilon, it.sweeps)
 	}
 	it.sweeps++
-	report(it.problem.opts.Progress, "sweep", int64(it.sweeps), 0)
+	option.Report(it.problem.opts.Progress, "sweep", int64(it.sweeps), 0)
 	return it.sweep()
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // An Assignment pairs sources with targets, one to one.
@@ -54,7 +55,7 @@ func Assign(ctx context.Context, problem Problem, opts *Options) (*Assignment, e
 	if err := in.balance(); err != nil {
 		return nil, err
 	}
-	res, err := solveInstance(ctx, in, orZero(opts))
+	res, err := solveInstance(ctx, in, option.OrZero(opts))
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -65,7 +66,7 @@ func Certify(ctx context.Context, problem Problem, plan mat.Matrix, sourcePotent
 	if err != nil {
 		return nil, err
 	}
-	o, potentials := orZero(opts), bySide{sourcePotential, targetPotential}
+	o, potentials := option.OrZero(opts), bySide{sourcePotential, targetPotential}
 	if err := cmp.Or(
 		check.NonNegative(pkg, "workers", o.Workers),
 		checkPlan(plan, in.size(sources), in.size(targets)),

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Divergence is a smooth loss between two clouds.
@@ -45,7 +46,7 @@ func SinkhornDivergence(ctx context.Context, problem Problem, opts *SinkhornOpti
 	if err != nil {
 		return nil, err
 	}
-	cross, err := newEntropic(ctx, in, orZero(opts))
+	cross, err := newEntropic(ctx, in, option.OrZero(opts))
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +87,7 @@ func (p Problem) points() (Points, error) {
 	case Points:
 		return c, nil
 	case *Points:
-		return orZero(c), nil
+		return option.OrZero(c), nil
 	}
 	return Points{}, cmp.Or(check.NotNil(pkg, "cost", p.Cost), check.Errorf(pkg, quoin.ErrOutOfRange, "cost is a %T, want Points", p.Cost))
 }

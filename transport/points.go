@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Metric turns two points into a cost.
@@ -27,10 +27,7 @@ const (
 
 // String returns the metric's name.
 func (m Metric) String() string {
-	if m < SquaredEuclidean || m > Cosine {
-		return fmt.Sprintf("Metric(%d)", int(m))
-	}
-	return [...]string{"squared Euclidean", "Euclidean", "Manhattan", "cosine"}[m]
+	return option.Name(m, "squared_euclidean", "euclidean", "manhattan", "cosine")
 }
 
 // Points are two clouds, whose distances are the costs. They are computed on

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // An Alignment is a rigid motion that lays the sources over the targets:
@@ -42,7 +43,7 @@ func AlignPlan(ctx context.Context, source, target, plan mat.Matrix, opts *Align
 		return nil, err
 	}
 	y := mat.DenseCopyOf(target)
-	out, err := procrustes(ctx, mat.DenseCopyOf(source), y, plan, orZero(opts).Reflect)
+	out, err := procrustes(ctx, mat.DenseCopyOf(source), y, plan, option.OrZero(opts).Reflect)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 
-	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -97,18 +96,4 @@ func largestFinite(xs []float64) float64 {
 		}
 	}
 	return largest
-}
-
-func report(progress func(quoin.Progress), stage string, done, total int64) {
-	if progress != nil {
-		progress(quoin.Progress{Stage: stage, Done: done, Total: total})
-	}
-}
-
-// orZero returns the options that a nil pointer stands for.
-func orZero[T any](opts *T) T {
-	if opts == nil {
-		opts = new(T)
-	}
-	return *opts
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // relativeTolerance, times the largest potential, is how negative a reduced
@@ -68,7 +69,7 @@ func (s *simplex) optimize(j *job) error {
 		if pivots == 0 {
 			return nil
 		}
-		report(j.progress, "pivot", j.pivots, 0)
+		option.Report(j.progress, "pivot", j.pivots, 0)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // SinkhornOptions are the settings of the entropic solver.
@@ -81,7 +82,7 @@ func Sinkhorn(ctx context.Context, problem Problem, opts *SinkhornOptions) (*Sin
 	if err != nil {
 		return nil, err
 	}
-	e, err := newEntropic(ctx, in, orZero(opts))
+	e, err := newEntropic(ctx, in, option.OrZero(opts))
 	if err != nil {
 		return nil, err
 	}

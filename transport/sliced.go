@@ -13,6 +13,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -54,7 +55,7 @@ func Sliced(ctx context.Context, x, y mat.Matrix, xMass, yMass []float64, power 
 	if err != nil {
 		return nil, err
 	}
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	prototype, err := newLine(n, m, bySide{xMass, yMass}, power)
 	if err := cmp.Or(err, o.check(axes)); err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -96,7 +97,7 @@ func Solve(ctx context.Context, problem Problem, opts *Options) (*Result, error)
 	if err != nil {
 		return nil, err
 	}
-	return solveInstance(ctx, in, orZero(opts))
+	return solveInstance(ctx, in, option.OrZero(opts))
 }
 
 func (o Options) check(targets int) error {

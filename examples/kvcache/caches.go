@@ -67,5 +67,5 @@ func quantized(ctx context.Context, bits int, teacher []llama.Activations, rng *
 			return contender{}, err
 		}
 	}
-	return contender{fmt.Sprintf("%d-bit", bits), func(layer int) cache { return new(chosen[layer]) }}, nil
+	return contender{fmt.Sprintf("quantized_%d", bits), func(layer int) cache { return new(chosen[layer]) }}, nil
 }

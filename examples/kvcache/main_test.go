@@ -24,7 +24,7 @@ func TestRandomModel(t *testing.T) {
 		t.Skip("slow")
 	}
 	got := clitest.JSON[report](t, run)
-	if !got.Generated || got.KL["full"] > 1e-9 || !(got.KL["coreset"] < got.KL["sink-recent"]) || got.Bytes["hybrid"] >= got.Bytes["full"] {
+	if !got.Generated || got.KL["full"] > 1e-9 || !(got.KL["coreset"] < got.KL["sink_recent"]) || got.Bytes["hybrid"] >= got.Bytes["full"] {
 		t.Errorf("got %+v", got)
 	}
 }

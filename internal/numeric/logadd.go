@@ -12,3 +12,6 @@ func LogAdd(x, y float64) float64 {
 	}
 	return x + math.Log1p(math.Exp(y-x))
 }
+
+// Sigmoid returns 1/(1 + e⁻ˣ).
+func Sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
