@@ -188,8 +188,7 @@ func (r *DisagreementResult) measureItems(ctx context.Context, table linalg.Matr
 				item[itemIndependentPass] = indicator(!slices.ContainsFunc(p.independent, func(j int) bool { return !(row[j] >= r.passMark) }))
 			}
 			if !floats.HasNaN(row) {
-				mean, spread := stat.MeanStdDev(row, nil)
-				spread = round12(estimateOf(spread).Value) // rounding can leave equal scores a negative variance
+				mean, spread := stat.Mean(row, nil), round12(sampleStdDev(row))
 				item[itemAllPass], item[itemAnyPass] = indicator(slices.Min(row) >= r.passMark), indicator(slices.Max(row) >= r.passMark)
 				item[itemComplete], item[itemMean], item[itemWorst], item[itemSpread] = 1, mean, slices.Min(row), spread
 				item[itemOptimism] = meanAt(row, p.own) - meanAt(row, p.independent)
@@ -200,7 +199,7 @@ func (r *DisagreementResult) measureItems(ctx context.Context, table linalg.Matr
 				for f, members := range p.families {
 					familyMeans[f] = meanAt(row, members)
 				}
-				r.FamilySpreads[i] = estimateOf(stat.StdDev(familyMeans, nil))
+				r.FamilySpreads[i] = estimateOf(sampleStdDev(familyMeans))
 			}
 			anyPass, allPass = anyPass+item[itemAnyPass], allPass+item[itemAllPass]
 			for k, x := range item {
@@ -212,6 +211,9 @@ func (r *DisagreementResult) measureItems(ctx context.Context, table linalg.Matr
 	r.OracleDependent = estimateOf(ratio(anyPass-allPass, anyPass))
 	return measures, err
 }
+
+// sampleStdDev is NaN for one value. Rounding can leave equal ones a negative variance.
+func sampleStdDev(values []float64) float64 { return math.Sqrt(max(0, stat.Variance(values, nil))) }
 
 func meanAt(row []float64, columns []int) float64 {
 	sum := 0.0

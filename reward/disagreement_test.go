@@ -129,6 +129,7 @@ func TestOracleWarnings(t *testing.T) {
 	} {
 		res := must(Disagreement(t.Context(), scores, c.panel, &DisagreementOptions{OptimizedAgainst: c.optimized}))
 		same(t, "the warnings", res.Warnings, append(c.warnings, Uncalibrated))
+		same(t, "having a spread of families", res.FamilySpreads[0].Defined, !slices.Contains(c.warnings, SingleFamily))
 		matches(t, "all-pass among the independent", res.IndependentPass, c.independentPass, 0)
 	}
 	failed := must(Disagreement(t.Context(), scores.Slice(2, 4, 0, 3), threeOracles, nil))

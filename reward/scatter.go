@@ -58,7 +58,7 @@ const quickWork = 1 << 29
 // encodeQuickly reads large embeddings twice in all, and forms their covariance
 // in float32, which is the precision that they come in. It reports whether that
 // was enough: it is not for invalid or extreme numbers, or components that are
-// too small beside the first.
+// too small beside the first or beside the mean.
 func (s *stack) encodeQuickly(ctx context.Context, e *encoding, loop parallel.Loop) (done bool, err error) {
 	width, rows := s.states.Cols, float64(s.rows())
 	if width < maxComponents || width > maxCovarianceWidth || rows*float64(width*width) < quickWork {
@@ -72,7 +72,7 @@ func (s *stack) encodeQuickly(ctx context.Context, e *encoding, loop parallel.Lo
 	for i := range width {
 		trace += scatter.At(i, i)
 	}
-	if !linalg.AllFinite(scatter.Data) || trace < 1e-20*rows {
+	if !linalg.AllFinite(scatter.Data) || trace < 1e-20*rows || trace < 1e-12*rows*linalg.Dot(s.mean, s.mean) {
 		return false, nil
 	}
 	var values []float64
