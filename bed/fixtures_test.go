@@ -99,3 +99,10 @@ func startPolicy(p *Policy) func(rand.Source) (Designer, error) {
 func startLoop(m *Model) func(rand.Source) (Designer, error) {
 	return func(src rand.Source) (Designer, error) { return NewLoop(m, &LoopOptions{Src: src, Workers: 1}) }
 }
+
+func manyDraws(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("takes many draws")
+	}
+}

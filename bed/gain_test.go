@@ -12,6 +12,7 @@ import (
 )
 
 func TestStandardErrorsMatchTheSpread(t *testing.T) {
+	manyDraws(t)
 	for _, model := range []*Model{readings(1, 0.5), must(Psychometric{}.Model())} {
 		for _, c := range []Criterion{{}, {Alpha: 0.5}, {Method: Nested}, {Loss: &Loss{}}} {
 			var values, variances []float64
@@ -27,6 +28,7 @@ func TestStandardErrorsMatchTheSpread(t *testing.T) {
 }
 
 func TestBoundsBracketTheTruth(t *testing.T) {
+	manyDraws(t)
 	model, truth := readings(3, 0.5), 1.5*math.Log(5)
 	few := must(EstimateGain(t.Context(), model, column(1), &GainOptions{Criterion: Criterion{Method: Nested}, Inner: 15, Src: seeded(1)}))
 	agrees(t, "averaged PCE", few.Value, 1.84, 0.02)
@@ -81,6 +83,7 @@ func TestPruningChangesNothing(t *testing.T) {
 }
 
 func TestChoose(t *testing.T) {
+	manyDraws(t)
 	for _, method := range []Method{AutoMethod, Pooled, Laplace} {
 		opts := &ChooseOptions{Criterion: Criterion{Method: method}, Count: 2, Starts: 4, MaxIterations: 40, Outer: 400, Inner: 100, Src: seeded(1)}
 		model := line()
@@ -115,6 +118,7 @@ func TestRiskIsTheTraceOfTheInverse(t *testing.T) {
 }
 
 func TestRobustEstimatesMatchClosedForms(t *testing.T) {
+	manyDraws(t)
 	model, opts := readings(1, 0.5), &GainOptions{Criterion: Criterion{Alpha: 0.5}, Outer: 4000, Inner: 200, Src: seeded(1)}
 	worst := must(WorstCase(t.Context(), model, column(1), opts)).Covariance()
 	near(t, "the tilted marginal's variance", worst.At(1, 1), 0.5+0.25, 0.07)

@@ -14,6 +14,7 @@ import (
 func atOrder(alpha float64) *GainOptions { return &GainOptions{Criterion: Criterion{Alpha: alpha}} }
 
 func TestLinearGaussianReference(t *testing.T) {
+	manyDraws(t)
 	for _, c := range testenv.JSON[struct {
 		Cases []struct {
 			Name     string
@@ -156,6 +157,7 @@ func TestBetaBinomialReference(t *testing.T) {
 }
 
 func TestBuiltInModelReference(t *testing.T) {
+	manyDraws(t)
 	type point struct {
 		Time, X, EIG float64
 		Half         float64 `json:"sibson_half"`

@@ -86,6 +86,7 @@ func exactLoss(s *shard[float64], p *probe, round int, designs, outcomes []float
 }
 
 func TestScoreGradientsMatchTheSumOverHistories(t *testing.T) {
+	manyDraws(t)
 	for _, route := range []Route{ScoreFunction, PolicyScore} {
 		model := &Model{Prior: must(NewSamples(column(-1, 1), nil)), Outcomes: 2, Probabilities: func(p, theta, design []float64) {
 			p[1] = sigmoid(2 * (design[0] - theta[0]))
@@ -113,9 +114,7 @@ func TestScoreGradientsMatchTheSumOverHistories(t *testing.T) {
 }
 
 func TestTrainingReachesTheKnownOptimum(t *testing.T) {
-	if testing.Short() {
-		t.Skip("trains several policies")
-	}
+	manyDraws(t)
 	listed := line()
 	listed.Candidates = column(-1, 0, 0.3, 1)
 	for model, o := range map[*Model]TrainOptions{line(): {}, line(): {Strategy: Static, Rate: 0.03}, listed: {}} {
