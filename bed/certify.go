@@ -12,6 +12,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/nn"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -64,7 +65,7 @@ type Certificate struct {
 // for that. It cannot pass log(Inner+1), nor at a small order about
 // α/(1−α)·log(Outer). If opts is nil, defaults are used.
 func Certify(ctx context.Context, model *Model, opts *CertifyOptions) (*Certificate, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	e, err := newEstimator(model, GainOptions{
 		Criterion: Criterion{Alpha: o.Alpha, Method: Nested}, Outer: o.Outer, Inner: cmp.Or(o.Inner, 127),
 		Level: o.Level, Workers: o.Workers, Src: o.Src, Progress: o.Progress,

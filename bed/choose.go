@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // ChooseOptions are the settings of [Choose]. Zero fields mean the defaults.
@@ -66,7 +67,7 @@ type Rank struct {
 // method if the criterion is smooth and by Adam otherwise. These searches find
 // local optima.
 func Choose(ctx context.Context, model *Model, opts *ChooseOptions) (*Choice, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	e, err := newEstimator(model, GainOptions{Criterion: o.Criterion, Outer: o.Outer, Inner: o.Inner, Level: o.Level, Workers: o.Workers, Src: o.Src, Progress: o.Progress})
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 )
 
 // DeathProcess counts how many of a fresh population have died at rate theta by
@@ -90,7 +91,7 @@ func (p Psychometric) Model() (*Model, error) {
 	return checked(&Model{
 		Prior: prior, Lower: []float64{-reach}, Upper: []float64{reach}, Outcomes: 2,
 		Probabilities: func(p, theta, design []float64) {
-			p[1] = lapse + (1-2*lapse)*sigmoid(math.Exp(theta[1])*(design[0]-theta[0]))
+			p[1] = lapse + (1-2*lapse)*numeric.Sigmoid(math.Exp(theta[1])*(design[0]-theta[0]))
 			p[0] = 1 - p[1]
 		},
 	}, err, check.Within(pkg, "Lapse", lapse, 0, 0.5), check.Positive(pkg, "Range", reach))

@@ -80,7 +80,7 @@ func ExampleTrain() {
 	}
 	trained := must(bed.Train(context.Background(), model, nil, 4, &bed.TrainOptions{Steps: 300, Width: 8, Src: rand.NewPCG(1, 2)}))
 	fmt.Printf("squared error %.1f by %v\n", trained.Risk.Value, trained.Route)
-	// Output: squared error 0.4 by Differences
+	// Output: squared error 0.4 by differences
 }
 
 func ExampleEstimateSequential() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Method is a way to estimate a gain.
@@ -35,9 +36,9 @@ const (
 	Laplace
 )
 
-// String returns the name of the constant.
+// String returns the name of the constant, in lower case with underscores.
 func (m Method) String() string {
-	return enumName(int(m), "Method", "AutoMethod", "Pooled", "Nested", "Laplace")
+	return option.Name(m, "auto_method", "pooled", "nested", "laplace")
 }
 
 // An Accuracy says how an estimate relates to the truth.
@@ -50,9 +51,9 @@ const (
 	Exact
 )
 
-// String returns the name of the constant.
+// String returns the name of the constant, in lower case with underscores.
 func (a Accuracy) String() string {
-	return enumName(int(a), "Accuracy", "Approximate", "LowerBound", "Exact")
+	return option.Name(a, "approximate", "lower_bound", "exact")
 }
 
 // A Criterion says what an experiment gains. The zero Criterion is the expected
@@ -148,11 +149,11 @@ func EstimateGain(ctx context.Context, model *Model, designs mat.Matrix, opts *G
 	if err != nil {
 		return nil, err
 	}
-	return e.refine(orZero(opts), func(d draws) (*Gain, error) { return e.gain(ctx, flat, d) })
+	return e.refine(option.OrZero(opts), func(d draws) (*Gain, error) { return e.gain(ctx, flat, d) })
 }
 
 func newExperiment(model *Model, designs mat.Matrix, opts *GainOptions) (*estimator, []float64, error) {
-	e, err := newEstimator(model, orZero(opts))
+	e, err := newEstimator(model, option.OrZero(opts))
 	if err != nil {
 		return nil, nil, err
 	}

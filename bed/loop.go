@@ -12,6 +12,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -74,7 +75,7 @@ type LoopStatus struct {
 // LogProb method, unless it is [Samples], whose points are then reweighted
 // exactly. If opts is nil, defaults are used.
 func NewLoop(model *Model, opts *LoopOptions) (*Loop, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if len(o.Criterion.Targets) > 0 {
 		return nil, unsupported("a Loop takes no Targets: use a Loss with a Target")
 	}

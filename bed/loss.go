@@ -2,13 +2,13 @@ package bed
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 
 	"gonum.org/v1/gonum/stat/combin"
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A LossKind is a way to charge for the error e = action − target.
@@ -27,16 +27,9 @@ const (
 	LogScore
 )
 
-// String returns the name of the constant.
+// String returns the name of the constant, in lower case with underscores.
 func (k LossKind) String() string {
-	return enumName(int(k), "LossKind", "Squared", "Absolute", "Pinball", "LogSquared", "SquaredPlusLog", "LogScore")
-}
-
-func enumName(value int, typeName string, names ...string) string {
-	if value < 0 || value >= len(names) {
-		return fmt.Sprintf("%s(%d)", typeName, value)
-	}
-	return names[value]
+	return option.Name(k, "squared", "absolute", "pinball", "log_squared", "squared_plus_log", "log_score")
 }
 
 // A Loss is the price of taking an action when the truth is theta. The zero
@@ -81,7 +74,7 @@ type rule struct {
 }
 
 func newRule(loss *Loss, params int) (*rule, error) {
-	r := &rule{Loss: orZero(loss), params: params}
+	r := &rule{Loss: option.OrZero(loss), params: params}
 	r.Dim, r.Objects, r.Quantile = cmp.Or(r.Dim, params), cmp.Or(r.Objects, 1), cmp.Or(r.Quantile, 0.5)
 	if r.Kind == SquaredPlusLog {
 		r.Epsilon = cmp.Or(r.Epsilon, 1e-6)

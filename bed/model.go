@@ -208,8 +208,3 @@ func unsupported(what string) error { return check.Errorf(pkg, quoin.ErrOutOfRan
 func row[T float32 | float64](flat []T, i, width int) []T {
 	return flat[i*width : (i+1)*width : (i+1)*width]
 }
-
-// orZero returns the options, or their zero value for nil.
-func orZero[T any](opts *T) T {
-	return *cmp.Or(opts, new(T))
-}

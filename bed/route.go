@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -37,9 +38,9 @@ const (
 	PolicyScore
 )
 
-// String returns the name of the constant.
+// String returns the name of the constant, in lower case with underscores.
 func (r Route) String() string {
-	return enumName(int(r), "Route", "AutoRoute", "Supplied", "Differences", "ScoreFunction", "PolicyScore")
+	return option.Name(r, "auto_route", "supplied", "differences", "score_function", "policy_score")
 }
 
 // route resolves AutoRoute, and requires that the model offer what the route needs.

@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -50,7 +51,7 @@ func (s *space) nextDesign(ctx context.Context, dst []float64, designer Designer
 // times cheaper. Of the criterion only Alpha and OmitTruth apply. Unless Workers
 // is 1, several goroutines call start at once.
 func EstimateSequential(ctx context.Context, model *Model, rounds int64, start func(rand.Source) (Designer, error), opts *GainOptions) (*Gain, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	e, err := newEstimator(model, o)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 )
 
 const maxCandidates = 1 << 20
@@ -102,7 +103,7 @@ func (s *space) squash(k int, z float64) (x, slope float64) {
 	if s.lower == nil {
 		return z, 1
 	}
-	share, width := sigmoid(z), s.upper[k]-s.lower[k]
+	share, width := numeric.Sigmoid(z), s.upper[k]-s.lower[k]
 	return s.clamp(k, s.lower[k]+width*share), width * share * (1 - share)
 }
 
@@ -122,5 +123,3 @@ func (s *space) clamp(k int, x float64) float64 {
 	}
 	return min(max(x, s.lower[k]), s.upper[k])
 }
-
-func sigmoid(z float64) float64 { return 1 / (1 + math.Exp(-z)) }

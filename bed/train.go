@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/nn"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -25,9 +26,9 @@ const (
 	frozen Strategy = -1 // TrainOptions.Designer chooses
 )
 
-// String returns the name of the constant.
+// String returns the name of the constant, in lower case with underscores.
 func (s Strategy) String() string {
-	return enumName(int(s), "Strategy", "Adaptive", "Static", "Random")
+	return option.Name(s, "adaptive", "static", "random")
 }
 
 // TrainOptions are the settings of [Train]. Zero fields mean the defaults.
@@ -95,7 +96,7 @@ type Training struct {
 //
 // A step whose loss or gradient is not finite is skipped, and 20 in a row are an error.
 func Train(ctx context.Context, model *Model, loss *Loss, rounds int64, opts *TrainOptions) (*Training, error) {
-	t, err := newTask(model, loss, rounds, orZero(opts))
+	t, err := newTask(model, loss, rounds, option.OrZero(opts))
 	if err != nil {
 		return nil, err
 	}

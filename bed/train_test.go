@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 	"github.com/quoin/quoin/internal/testenv"
 )
@@ -89,7 +90,7 @@ func TestScoreGradientsMatchTheSumOverHistories(t *testing.T) {
 	manyDraws(t)
 	for _, route := range []Route{ScoreFunction, PolicyScore} {
 		model := &Model{Prior: must(NewSamples(column(-1, 1), nil)), Outcomes: 2, Probabilities: func(p, theta, design []float64) {
-			p[1] = sigmoid(2 * (design[0] - theta[0]))
+			p[1] = numeric.Sigmoid(2 * (design[0] - theta[0]))
 			p[0] = 1 - p[1]
 		}}
 		if route == PolicyScore {
