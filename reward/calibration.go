@@ -91,6 +91,7 @@ func (r *DisagreementResult) Calibrate(ctx context.Context, outcomes, cuts []flo
 
 // trials returns the usable items by spread, in an order that does not depend on the input's.
 func (r *DisagreementResult) trials(ctx context.Context, outcomes []float64) (trials []trial, clusters int, err error) {
+	trials = make([]trial, 0, len(outcomes))
 	for i, outcome := range outcomes {
 		if r.Tiers[i] >= HighConfidence && !math.IsNaN(outcome) {
 			if trials = append(trials, trial{spread: r.Spreads[i].Value, outcome: outcome}); r.targets != nil {
@@ -110,20 +111,20 @@ func (r *DisagreementResult) trials(ctx context.Context, outcomes []float64) (tr
 	if err := numeric.SortByKey(ctx, trials, func(t *trial) float64 { return t.spread }, nil); err != nil {
 		return nil, 0, err
 	}
-	owners := make([]int, len(trials))
+	// Targets with no trial are left out of the numbering. 0 is not yet numbered.
+	numbers := make([]int, len(outcomes))
 	for i := range trials {
+		t := &trials[i]
 		if i > 0 {
-			trials[i].spreadLevel = trials[i-1].spreadLevel + int(indicator(trials[i].spread != trials[i-1].spread))
+			t.spreadLevel = trials[i-1].spreadLevel + int(indicator(t.spread != trials[i-1].spread))
 		}
-		if owners[i] = trials[i].cluster; r.targets == nil {
-			owners[i] = i
+		if r.targets == nil || numbers[t.cluster] == 0 {
+			clusters++
+			numbers[t.cluster] = clusters
 		}
+		t.cluster = numbers[t.cluster] - 1
 	}
-	owners, clusters = number(owners)
-	for i, owner := range owners {
-		trials[i].cluster = owner
-	}
-	return trials, clusters, nil
+	return trials, clusters, ctx.Err()
 }
 
 // calibrationStatistic gives Spearman's correlation and then the tiers' means.

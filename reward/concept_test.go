@@ -12,6 +12,7 @@ import (
 )
 
 func TestConceptsOnDigits(t *testing.T) {
+	slow(t)
 	pixels, digits := readDigits(t)
 	mean := make([]float64, 64)
 	for i := 0; i < len(pixels); i += 3 {

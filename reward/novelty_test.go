@@ -189,6 +189,7 @@ func TestScalingAndMedian(t *testing.T) {
 }
 
 func TestAutoBandwidth(t *testing.T) {
+	slow(t)
 	rng := seeded(1)
 	for _, c := range []struct{ rows, width, choice int }{{300, 1, 4}, {300, 3, 2}, {10, 100, 0}} {
 		n := must(NewNovelty(t.Context(), normals(rng, c.rows, c.width), &NoveltyOptions{AutoBandwidth: true, RidgePredictor: true, Features: 100, Src: rng}))
@@ -226,6 +227,7 @@ func TestExpectedEnergyReference(t *testing.T) {
 }
 
 func TestExpectedEnergyIsTheRidgePredictorsMean(t *testing.T) {
+	slow(t)
 	seen, queries := normals(seeded(1), 20, 2), normals(seeded(2), 5, 2)
 	n := must(FitNovelty(t.Context(), seen, &NoveltyOptions{RidgePredictor: true, Features: 50, Outputs: 1024, Bandwidth: 1, Scaling: Unscaled, Src: seeded(3)}))
 	features := func(x []float64) mat.Vector {

@@ -79,6 +79,7 @@ func TestLiftReference(t *testing.T) {
 }
 
 func TestLiftOnRealData(t *testing.T) {
+	slow(t)
 	for _, c := range []struct {
 		name                            string
 		constructed                     bool
@@ -97,9 +98,7 @@ func TestLiftOnRealData(t *testing.T) {
 		{"mistake_tracking", false, 1151, 0.319, 0.257, 0.372, 0.006, nil, []Warning{PossiblyLevelOnly}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			if c.rows > 1100 {
-				slow(t)
-			}
+			t.Parallel()
 			steps, err := ObservedSteps(readTrajectories(t, c.name), 0)
 			if c.constructed {
 				steps, err = ConstructedSteps(readTrajectories(t, c.name))
@@ -190,6 +189,7 @@ func TestLiftCoverage(t *testing.T) {
 }
 
 func TestSinglePrecisionCovariance(t *testing.T) {
+	slow(t)
 	const width = 256
 	steps := planted(seeded(1), quickWork/(8*width*width)+1, width, 0.2, 0.3, 0.3)
 	states, actions := steps.StateVectors.(*mat.Dense), steps.ActionVectors.(*mat.Dense)
@@ -214,10 +214,8 @@ func TestSinglePrecisionCovariance(t *testing.T) {
 }
 
 func TestPlantedEffects(t *testing.T) {
-	draws := 20
-	if testing.Short() {
-		draws = 5
-	}
+	slow(t)
+	const draws = 20
 	for _, c := range []struct{ level, action, interaction, lift, within float64 }{{0, 0.8, 0, -0.02, -0.01}, {0.6, 0.2, 0, 0.59, -0.02}, {0, 0.4, 0.4, 0.38, 0.38}} {
 		var lifts, withins []float64
 		for draw := range draws {

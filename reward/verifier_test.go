@@ -84,6 +84,7 @@ func TestProfileReference(t *testing.T) {
 }
 
 func TestProfileOnRealData(t *testing.T) {
+	slow(t)
 	var images, explanations []Judgment
 	for _, r := range readRecords(t, "geneval_counts.csv") {
 		item := Judgment{System: r[0], Cluster: r[1], Target: must(strconv.Atoi(r[5])), Human: Invalid, Verifier: must(strconv.Atoi(r[10]))}

@@ -19,6 +19,9 @@ func TestGenerated(t *testing.T) {
 }
 
 func TestRealData(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	for _, c := range []struct {
 		file, flags            string
 		gap, kappa, compliance float64

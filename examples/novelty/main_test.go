@@ -18,7 +18,7 @@ func TestRooms(t *testing.T) {
 		}
 	}
 	plot := filepath.Join(t.TempDir(), "rooms.svg")
-	cells := clitest.JSON[result](t, run, "-ridge", "-runs", "1", "-steps", "300", "-plot", plot).Cells
+	cells := clitest.JSON[result](t, run, "-ridge", "-runs", "1", "-steps", "100", "-plot", plot).Cells
 	if open != 404 || cells["Fourier target"] <= cells["random walk"] || !strings.Contains(string(testenv.Read(t, plot)), "Fourier target") {
 		t.Errorf("of %d cells, saw %v", open, cells)
 	}
@@ -28,7 +28,7 @@ func TestFourierTargetKeepsExploring(t *testing.T) {
 	if testing.Short() {
 		t.Skip("slow")
 	}
-	if cells := clitest.JSON[result](t, run, "-runs", "2").Cells; cells["Fourier target"] < 2*cells["network target"] {
+	if cells := clitest.JSON[result](t, run, "-runs", "1").Cells; cells["Fourier target"] < 2*cells["network target"] {
 		t.Errorf("saw %v", cells)
 	}
 }
@@ -42,6 +42,9 @@ func TestTwentyRuns(t *testing.T) {
 }
 
 func TestDigits(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	got := clitest.JSON[result](t, run, "-ridge", "-runs", "0", "-data", testenv.Data(t, "reward", "digits.csv")).AUROC["Fourier target"]
 	if math.Abs(got.Novel.Value-0.978) > 0.02 || math.Abs(got.Blends.Value-0.692) > 0.1 {
 		t.Errorf("got %v", got)

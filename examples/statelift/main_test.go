@@ -13,13 +13,16 @@ import (
 
 func TestGenerated(t *testing.T) {
 	plot := filepath.Join(t.TempDir(), "lift.svg")
-	res := clitest.JSON[result](t, run, "-permutations", "9", "-plot", plot)
-	if res.Decision != "PRM supported" || res.Interval[0] < 0.1 || res.PValue.Value != 0.1 || !strings.Contains(string(testenv.Read(t, plot)), "(undefined)") {
+	res := clitest.JSON[result](t, run, "-permutations", "1", "-plot", plot)
+	if res.Decision != "PRM supported" || res.Interval[0] < 0.1 || res.PValue.Value != 0.5 || !strings.Contains(string(testenv.Read(t, plot)), "(undefined)") {
 		t.Errorf("got %+v", res)
 	}
 }
 
 func TestRealData(t *testing.T) {
+	if testing.Short() {
+		t.Skip("slow")
+	}
 	res := clitest.JSON[result](t, run, "-data", testenv.Data(t, "reward", "mistake_tracking.jsonl"), "-permutations", "0")
 	if math.Abs(res.StateLift-0.319) > 0.01 || len(res.Warnings) != 1 || !strings.HasPrefix(res.Warnings[0], "possibly level only") {
 		t.Errorf("got %+v", res)

@@ -29,6 +29,7 @@ func scaling(r *bench.Run) error {
 		{"state-lift, embeddings", 1000, lift(embeddings, reward.LiftOptions{})},
 		{"state-lift, text", 1000, lift(text, reward.LiftOptions{})},
 		{"state-lift, text, no test", 2000, lift(text, reward.LiftOptions{Permutations: new(0)})},
+		{"state-lift, embeddings, no test", 2000, lift(embeddings, reward.LiftOptions{Permutations: new(0)})},
 		{"verifier profile", 10_000, verifier},
 		{"disagreement", 20_000, disagreement(false)},
 		{"disagreement and calibration", 5000, disagreement(true)},
