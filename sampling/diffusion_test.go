@@ -202,7 +202,7 @@ func squaredFrechet(x, y *mat.Dense) float64 {
 }
 
 func TestAlignmentOnDigits(t *testing.T) {
-	skipIfShort(t)
+	testenv.Long(t)
 	train, test := readDigits(t)
 	images := func(rows [][]int, class int) *mat.Dense {
 		var pixels []float64
@@ -235,7 +235,6 @@ func TestAlignmentOnDigits(t *testing.T) {
 		}
 	}
 	t.Run("limits", func(t *testing.T) {
-		testenv.Long(t)
 		distance := squaredFrechet(sample(disturbed("drift"), exact), all)
 		if t.Logf("drift with the exact predictor: %.0f", distance); distance < 189 {
 			t.Error("the documented harm did not show")

@@ -128,7 +128,7 @@ func TestLengthSamplers(t *testing.T) {
 }
 
 func TestPeptides(t *testing.T) {
-	skipIfShort(t)
+	testenv.Long(t)
 	train, test := readPeptides(t)
 	network := must(TrainFlow(t.Context(), train, 20, &TrainOptions{Src: seeded(5)}))
 	loss := must(network.Flow().Loss(t.Context(), test, &LossOptions{Src: seeded(6)}))
@@ -150,7 +150,8 @@ func jointModel(batch []FlowQuery) error {
 		variance, posterior := (1-t)*(1-t)+0.25*t*t, make([]float64, 2)
 		for c, length := range lengths {
 			for i := range int(n) {
-				posterior[c] += math.Log(max(length-float64(i), 1e-9)) - math.Pow(q.State.Vectors[i][0]-t*means[c], 2)/variance/2
+				offset := q.State.Vectors[i][0] - t*means[c]
+				posterior[c] += math.Log(max(length-float64(i), 1e-9)) - offset*offset/variance/2
 			}
 			posterior[c] += max(length-n, 0) * math.Log(max(1-q.Birth, 1e-9))
 		}

@@ -221,7 +221,7 @@ func noisyQuadratic(a AdamW) (loss float64) {
 func TestAdamWRescale(t *testing.T) {
 	base := AdamW{LearningRate: 2e-3, Beta1: 0.99, Beta2: 0.999, Epsilon: 1e-8, WeightDecay: 0.1, Batch: 16, Tokens: 1 << 17, SequenceLength: 8, CriticalSteps: 32}
 	twice, once := must(must(base.Rescale(64, 1e6, 0.44)).Rescale(32, 1e7, 0.44)), must(base.Rescale(32, 1e7, 0.44))
-	wantNear(t, "κ", math.Pow(once.LearningRate/base.LearningRate, 2), 2*math.Pow(0.0131072, 0.44), 1e-12)
+	wantNear(t, "√κ", once.LearningRate/base.LearningRate, math.Sqrt(2*math.Pow(0.0131072, 0.44)), 1e-12)
 	wantNear(t, "two rescalings", floats.Distance(
 		[]float64{twice.LearningRate, twice.Beta1, twice.Beta2, 1e8 * twice.Epsilon, twice.WeightDecay},
 		[]float64{once.LearningRate, once.Beta1, once.Beta2, 1e8 * once.Epsilon, once.WeightDecay}, 2), 0, 1e-12)

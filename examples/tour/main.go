@@ -30,6 +30,7 @@ var stops = []stop{
 	{"privacy", visitPrivacy},
 	{"bed", visitBed},
 	{"reward", visitReward},
+	{"sampling", visitSampling},
 }
 
 func main() { cli.Main(run) }
