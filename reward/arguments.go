@@ -29,14 +29,6 @@ func boundedOrFailed(pkg, name string, x float64) error {
 	return bounded(pkg, name, x)
 }
 
-// orZero returns a copy of the options, or zero options for nil.
-func orZero[T any](opts *T) T {
-	if opts == nil {
-		return *new(T)
-	}
-	return *opts
-}
-
 // shape returns the size of m, which must have from 1 to limit elements.
 func shape(name string, m mat.Matrix, limit int64) (rows, cols int, err error) {
 	if err := check.NotNil(pkg, name, m); err != nil {
@@ -119,11 +111,4 @@ func numberSorted(names []string) (numbers []int, distinct []string) {
 		numbers[i] = place[n]
 	}
 	return numbers, distinct
-}
-
-func enumName[T ~int](kind string, value T, names ...string) string {
-	if value < 0 || int(value) >= len(names) || names[value] == "" {
-		return fmt.Sprintf("%s(%d)", kind, int(value))
-	}
-	return names[value]
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // Admissibility says whether data can tell a state that changes which action is
@@ -19,7 +20,7 @@ const (
 
 // String returns the verdict in a word.
 func (a Admissibility) String() string {
-	return enumName("Admissibility", a, "inadmissible", "partial", "admissible")
+	return option.Name(a, "inadmissible", "partial", "admissible")
 }
 
 // audit fills in what the design of the data allows, before any model is fitted.

@@ -11,6 +11,7 @@ import (
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Calibration says whether a panel's disagreement predicts a measured outcome.
@@ -53,7 +54,7 @@ func (r *DisagreementResult) Calibrate(ctx context.Context, outcomes, cuts []flo
 	if r == nil || r.panel == nil || len(r.Tiers) != len(r.Spreads) || r.targets != nil && len(r.targets) != len(r.Tiers) {
 		return nil, check.Errorf(pkg, quoin.ErrShape, "the result is nil, or not as Disagreement returned it")
 	}
-	bootstrap, err := newResampler(orZero(opts))
+	bootstrap, err := newResampler(option.OrZero(opts))
 	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), err, check.Len(pkg, "outcomes", len(outcomes), len(r.Tiers)), check.Each(pkg, "outcomes", outcomes, boundedOrFailed)); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/quoin/quoin/internal/codec"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Sample is a text or an image, as its tokens' vectors or ready-made
@@ -49,7 +50,7 @@ const (
 
 // String returns the name of p.
 func (p Pooling) String() string {
-	return enumName("Pooling", p, "superactivator", "max", "mean", "first", "last")
+	return option.Name(p, "superactivator", "max", "mean", "first", "last")
 }
 
 // pool reduces the activations of a sample's real tokens to its score.
@@ -103,7 +104,7 @@ type ConceptDetector struct {
 // SuperActivator is max pooling with another rule for the threshold, so expect
 // the two to be close.
 func NewConceptDetector(ctx context.Context, training, calibration []Sample, opts *ConceptOptions) (*ConceptDetector, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if len(o.Tails) == 0 {
 		o.Tails = []float64{0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95}
 	}

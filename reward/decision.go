@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Decision is the choice between a process reward model (PRM), which sees the
@@ -27,7 +28,7 @@ const (
 
 // String returns the decision in a word or two.
 func (d Decision) String() string {
-	return enumName("Decision", d, "undecided", "PRM supported", "escalate", "ORM sufficient")
+	return option.Name(d, "undecided", "PRM supported", "escalate", "ORM sufficient")
 }
 
 // decide derives the rest of a result from its lifts. Deviation is that of the labels.

@@ -14,6 +14,7 @@ import (
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -42,7 +43,7 @@ const (
 
 // String returns the tier in a word.
 func (t Tier) String() string {
-	return enumName("Tier", t, "incomplete", "gated", "high", "moderate", "low")
+	return option.Name(t, "incomplete", "gated", "high", "moderate", "low")
 }
 
 func tierOf(spread float64, cuts [2]float64) Tier {
@@ -108,7 +109,7 @@ type DisagreementResult struct {
 // oracles, and at most 2²⁶ elements. Higher is better, and NaN is a failure to
 // score. The order of rows does not matter. If opts is nil, defaults are used.
 func Disagreement(ctx context.Context, scores mat.Matrix, oracles []Oracle, opts *DisagreementOptions) (*DisagreementResult, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	table, err := checkedView("scores", scores, 1<<26, boundedOrFailed)
 	res := &DisagreementResult{passMark: *cmp.Or(o.PassMark, new(0.5))}
 	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), err, check.Len(pkg, "oracles", len(oracles), table.Cols), check.Finite(pkg, "PassMark", res.passMark)); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/nn"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -94,7 +95,7 @@ func (o *NoveltyOptions) resolve() error {
 // Inputs are at most 16,384 wide, and the sample holds at most 2²⁸ numbers. If
 // opts is nil, defaults are used.
 func NewNovelty(ctx context.Context, sample mat.Matrix, opts *NoveltyOptions) (*Novelty, error) {
-	recipe, err := newNoveltyRecipe(ctx, sample, orZero(opts))
+	recipe, err := newNoveltyRecipe(ctx, sample, option.OrZero(opts))
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +105,7 @@ func NewNovelty(ctx context.Context, sample mat.Matrix, opts *NoveltyOptions) (*
 // FitNovelty is [NewNovelty], and then learns the sample, so that other inputs
 // can be scored against it.
 func FitNovelty(ctx context.Context, sample mat.Matrix, opts *NoveltyOptions) (*Novelty, error) {
-	recipe, err := newNoveltyRecipe(ctx, sample, orZero(opts))
+	recipe, err := newNoveltyRecipe(ctx, sample, option.OrZero(opts))
 	if err != nil {
 		return nil, err
 	}

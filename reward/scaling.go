@@ -12,6 +12,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // Scaling is how a [Novelty] normalizes its inputs. After it, no coordinate may
@@ -27,7 +28,7 @@ const (
 
 // String returns the name of s.
 func (s Scaling) String() string {
-	return enumName("Scaling", s, "shared scale", "per coordinate", "unscaled")
+	return option.Name(s, "shared_scale", "per_coordinate", "unscaled")
 }
 
 const (

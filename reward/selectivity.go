@@ -13,6 +13,7 @@ import (
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Direction says which end of a scale is good. It has no default, since a wrong
@@ -27,7 +28,7 @@ const (
 
 // String returns the direction in words.
 func (d Direction) String() string {
-	return enumName("Direction", d, "", "lower is better", "higher is better")
+	return option.Name(d, "", "lower_is_better", "higher_is_better")
 }
 
 // SelectivityOptions are the settings of [Selectivity].
@@ -85,7 +86,7 @@ type SelectivityResult struct {
 // times thresholds. The order of candidates does not matter. If opts is nil,
 // defaults are used.
 func Selectivity(ctx context.Context, onTarget []float64, offTarget mat.Matrix, better Direction, opts *SelectivityOptions) (*SelectivityResult, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	if len(o.Thresholds) == 0 {
 		o.Thresholds = []float64{0, 1}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const (
@@ -116,7 +117,7 @@ type LiftResult struct {
 // most 2³⁰ bytes of text or 2²⁹ numbers in each matrix. If opts is nil, defaults
 // are used.
 func StateLift(ctx context.Context, steps Steps, opts *LiftOptions) (*LiftResult, error) {
-	o := orZero(opts)
+	o := option.OrZero(opts)
 	permutations := *cmp.Or(o.Permutations, new(199))
 	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), steps.check(), check.Within(pkg, "Permutations", permutations, 0, 100_000)); err != nil {
 		return nil, err

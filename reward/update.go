@@ -11,6 +11,7 @@ import (
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -90,7 +91,7 @@ func UpdateGeometry[T float64 | float32 | uint16](ctx context.Context, before, a
 	if len(before)%cols != 0 {
 		return nil, check.Errorf(pkg, quoin.ErrShape, "before has length %d, want a multiple of cols, which is %d", len(before), cols)
 	}
-	o, rows := orZero(opts), len(before)/cols
+	o, rows := option.OrZero(opts), len(before)/cols
 	u := &update{share: cmp.Or(o.MaskShare, 0.3), tolerance: *cmp.Or(o.Tolerance, new(1e-3)), rank: *cmp.Or(o.Rank, new(min(8, rows-1, cols-1)))}
 	if err := cmp.Or(
 		check.Within(pkg, "Rank", u.rank, 0, min(rows, cols)-1), check.Between(pkg, "MaskShare", u.share, 0, 1),

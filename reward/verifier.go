@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -97,7 +98,7 @@ func ProfileVerifier(ctx context.Context, items []Judgment, opts *BootstrapOptio
 	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), checkJudgments(items)); err != nil {
 		return nil, err
 	}
-	bootstrap, err := newResampler(orZero(opts))
+	bootstrap, err := newResampler(option.OrZero(opts))
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,8 @@ package reward
 import (
 	"maps"
 	"slices"
+
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A Warning is a reason to read a result with care. Its String says what it means.
@@ -62,7 +64,7 @@ func (w Warning) String() string {
 	case SmallSpectralGap:
 		return "singular values tie at the cut, so the principal subspaces are arbitrary"
 	}
-	return enumName("Warning", w)
+	return option.Name(w)
 }
 
 // raised returns the warnings whose conditions hold, in order.
