@@ -12,6 +12,10 @@ const (
 	panelTile      = 96 // keys
 )
 
+// panelLanes is a multiple of every path's width of a product, and enough queries
+// to outweigh the cost of starting a kernel.
+func panelLanes[T Float]() int { return 256 / sizeOf[T]() }
+
 // A panel is the running softmax of a few vectors' worth of queries. It is held
 // transposed, one query to a lane. Both products then broadcast elements of the
 // keys and values from wherever they lie, so that neither is ever copied, and
@@ -24,7 +28,7 @@ type panel[T Float] struct {
 
 // runPanels is the path for many queries, as in a prefill.
 func (t *task[T]) runPanels(ctx context.Context) error {
-	width := linalg.PanelWidth[T]()
+	width := panelLanes[T]()
 	panels := t.panels[:ceilDiv(t.bottom-t.top, width)]
 	from, to := t.to, t.from
 	for i := range panels {

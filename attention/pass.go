@@ -104,7 +104,7 @@ func (p *pass[T]) plan() {
 	)
 	p.group = p.q.Heads / len(p.heads)
 	p.rows = p.group * p.q.Tokens
-	width := linalg.PanelWidth[T]()
+	width := panelLanes[T]()
 	panels := len(p.heads) * ceilDiv(p.rows, width)
 	p.blockRows = width * min(max(panels/enoughTasks, 1), panelsPerBlock)
 	p.blocks = ceilDiv(p.rows, p.blockRows)
