@@ -10,9 +10,9 @@
 //	Match two sets, leaving some points out         transport  Solve, Assign
 //	Sell to a customer who games your prices        pricing    NewMechanism
 //	Keep publishing sums or a model, privately      privacy    NewRegression, NewSum
-//	Choose the next experiment                      bed        Gain
-//	Check a reward model or a judge                 reward     StateLift
-//	Sample from a language or diffusion model       sampling   NewSampler
+//	Choose the next experiment                      bed        Choose, NewLoop
+//	Check a reward model or a judge                 reward     StateLift, ProfileVerifier
+//	Sample from a language or diffusion model       sampling   NewTokenSampler, Diffusion
 //
 // All of them work alike. Options are a struct by pointer, and nil means the
 // defaults. A long call takes a context and reports its progress. A source of

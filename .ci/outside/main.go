@@ -10,8 +10,11 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/quoin/quoin/attention"
+	"github.com/quoin/quoin/bed"
 	"github.com/quoin/quoin/pricing"
 	"github.com/quoin/quoin/privacy"
+	"github.com/quoin/quoin/reward"
+	"github.com/quoin/quoin/sampling"
 	"github.com/quoin/quoin/transport"
 )
 
@@ -42,4 +45,11 @@ func main() {
 	expect("pricing", must(pricing.NewGeometricDiscount(0.5, 3)).Total(), 1.75)
 
 	expect("privacy", must(privacy.GDP(1).Delta(0)), math.Erf(0.5/math.Sqrt2))
+
+	line := must(bed.LinearGaussian{Covariance: mat.NewSymDense(1, []float64{3})}.Model())
+	expect("bed", must(bed.EstimateGain(ctx, line, mat.NewDense(1, 1, []float64{1}), nil)).Value.Value, math.Ln2)
+
+	expect("reward", must(reward.AUROC([]float64{1, 3}, []float64{0, 2})).Value, 0.75)
+
+	expect("sampling", must(sampling.PassAtK(4, 1, 2)), 0.5)
 }
