@@ -8,6 +8,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // AllocateOptions are the settings of [Trials.Allocate] and [Trials.Recommend].
@@ -38,7 +39,7 @@ type AllocateOptions struct {
 }
 
 func (o *AllocateOptions) resolve(settings int) (AllocateOptions, error) {
-	r := orDefaults(o)
+	r := option.OrZero(o)
 	r.Tolerance, r.MaxIterations, r.Level = cmp.Or(r.Tolerance, 1e-6), cmp.Or(r.MaxIterations, 10_000), cmp.Or(r.Level, 0.95)
 	if r.Limits == nil {
 		r.Limits = slices.Repeat([]int{maxSamples}, settings)

@@ -6,6 +6,8 @@ import (
 	"context"
 	"math"
 	"slices"
+
+	"github.com/quoin/quoin/internal/option"
 )
 
 // An incumbent is the best integer allocation found, with the evidence for it.
@@ -62,7 +64,7 @@ func (f *failure) search(ctx context.Context, budget int, o AllocateOptions) (*i
 		if err := f.offer(ctx, in, roundToSum(b.point, budget), root.high); err != nil {
 			return nil, err
 		}
-		report(o.Progress, "search", in.nodes, 0)
+		option.Report(o.Progress, "search", in.nodes, 0)
 		cutoff = math.Exp(in.logFailure) - 0.999*o.Tolerance
 		children := b.split(budget)
 		if b.bound >= cutoff || len(children) == 0 {

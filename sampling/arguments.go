@@ -23,22 +23,6 @@ func valueOr[T comparable](setting *T, otherwise T) T {
 	return *setting
 }
 
-// orDefaults returns a copy of the options, which are all zero if opts is nil.
-func orDefaults[T any](opts *T) (copied T) {
-	if opts != nil {
-		copied = *opts
-	}
-	return copied
-}
-
-// enumName implements String for the package's enumerations.
-func enumName[T ~int](value T, names ...string) string {
-	if value < 0 || int(value) >= len(names) {
-		return fmt.Sprintf("%T(%d)", value, int(value))
-	}
-	return names[value]
-}
-
 // checkCount requires 1 <= count <= limit.
 func checkCount(name string, count int, limit int64) error {
 	if err := check.Positive(pkg, name, count); err != nil {
@@ -91,10 +75,4 @@ func failed(callback string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %s: %w", pkg, callback, err)
-}
-
-func report(progress func(quoin.Progress), stage string, done, total int) {
-	if progress != nil {
-		progress(quoin.Progress{Stage: stage, Done: int64(done), Total: int64(total)})
-	}
 }

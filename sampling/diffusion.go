@@ -11,6 +11,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -26,7 +27,7 @@ const (
 )
 
 // String returns the usual name of the output.
-func (p Prediction) String() string { return enumName(p, "score", "noise", "x0", "v") }
+func (p Prediction) String() string { return option.Name(p, "score", "noise", "x0", "v") }
 
 // A DiffusionMethod is a rule for one reverse step.
 type DiffusionMethod int
@@ -39,7 +40,7 @@ const (
 )
 
 // String returns the name of the method.
-func (m DiffusionMethod) String() string { return enumName(m, "ddim", "ddpm", "sde") }
+func (m DiffusionMethod) String() string { return option.Name(m, "ddim", "ddpm", "sde") }
 
 // A Diffusion is a model that turns Gaussian noise into vectors. Its method only
 // reads it, so it is as safe for concurrent use as its Model.
@@ -108,7 +109,7 @@ type DiffusionResult struct {
 // A callback's error or non-finite output stops the run with an error that names
 // the step. If opts is nil, defaults are used.
 func (d Diffusion) Sample(ctx context.Context, count int, opts *DiffusionOptions) (*DiffusionResult, error) {
-	r := diffusionRun{Diffusion: d, DiffusionOptions: orDefaults(opts)}
+	r := diffusionRun{Diffusion: d, DiffusionOptions: option.OrZero(opts)}
 	if err := r.prepare(count); err != nil {
 		return nil, err
 	}
@@ -119,7 +120,7 @@ func (d Diffusion) Sample(ctx context.Context, count int, opts *DiffusionOptions
 		if err := r.advance(ctx, step); err != nil {
 			return nil, during(err, "step %d, level %d", step, level)
 		}
-		report(r.Progress, "sample", step+1, len(r.levels))
+		option.Report(r.Progress, "sample", step+1, len(r.levels))
 	}
 	result := &DiffusionResult{Samples: r.x}
 	if r.Judge != nil {

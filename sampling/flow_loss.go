@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -127,7 +128,7 @@ func (f Flow) Loss(ctx context.Context, data []Sequence, opts *LossOptions) (*Lo
 			}
 		}
 		bySequence[i] = meanOf(losses)
-		report(o.Progress, "score", i+1, len(data))
+		option.Report(o.Progress, "score", i+1, len(data))
 	}
 	return newLoss(bySequence), nil
 }

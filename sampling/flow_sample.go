@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -25,7 +26,7 @@ const (
 )
 
 // String returns the name of the method.
-func (m FlowMethod) String() string { return enumName(m, "tau-leap", "bernoulli", "events") }
+func (m FlowMethod) String() string { return option.Name(m, "tau_leap", "bernoulli", "events") }
 
 // FlowOptions are the settings of [Flow.Sample].
 type FlowOptions struct {
@@ -66,7 +67,7 @@ type FlowResult struct {
 // from the model stops the run with an error that names the step. If opts is nil,
 // defaults are used.
 func (f Flow) Sample(ctx context.Context, count int, opts *FlowOptions) (*FlowResult, error) {
-	r := flowRun{flowAsker: flowAsker{Flow: f}, FlowOptions: orDefaults(opts)}
+	r := flowRun{flowAsker: flowAsker{Flow: f}, FlowOptions: option.OrZero(opts)}
 	r.Steps, r.MaxLength = cmp.Or(r.Steps, 100), cmp.Or(r.MaxLength, maxLength)
 	err := cmp.Or(f.validate(), checkCount("count", count, 1<<24), checkCount("Steps", r.Steps, maxSamples),
 		check.Within(pkg, "Method", r.Method, FlowTauLeap, FlowEvents), check.NonNegative(pkg, "RateScale", valueOr(r.RateScale, 1)),
@@ -94,7 +95,7 @@ func (f Flow) Sample(ctx context.Context, count int, opts *FlowOptions) (*FlowRe
 				result.Truncated = append(result.Truncated, done+i)
 			}
 		}
-		report(r.Progress, "sample", len(result.Sequences), count)
+		option.Report(r.Progress, "sample", len(result.Sequences), count)
 	}
 	return result, nil
 }

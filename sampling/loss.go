@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // LossOptions are the settings of [Flow.Loss] and [Masked.Loss].
@@ -26,7 +27,7 @@ type LossOptions struct {
 }
 
 func (o *LossOptions) resolve() (LossOptions, error) {
-	r := orDefaults(o)
+	r := option.OrZero(o)
 	r.Draws = cmp.Or(r.Draws, 32)
 	return r, cmp.Or(check.AtLeast(pkg, "Draws", r.Draws, 2), checkCount("Draws", r.Draws, 1<<24))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -33,7 +34,7 @@ const (
 )
 
 // String returns the name of the estimator.
-func (e Estimator) String() string { return enumName(e, "count", "anti-mask", "independent") }
+func (e Estimator) String() string { return option.Name(e, "count", "anti_mask", "independent") }
 
 func (e Estimator) validate() error {
 	return check.Within(pkg, "Estimator", e, EstimatorCount, EstimatorIndependent)
@@ -129,7 +130,7 @@ func (m Masked) Loss(ctx context.Context, data [][]int, opts *LossOptions) (*Los
 		for k := range estimates {
 			estimates[k] = append(estimates[k], meanOf(draws.Row(k)))
 		}
-		report(o.Progress, "score", s+1, len(data))
+		option.Report(o.Progress, "score", s+1, len(data))
 	}
 	loss := newLoss(estimates[len(m.Modalities)])
 	for k := range m.Modalities {

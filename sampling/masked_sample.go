@@ -12,6 +12,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -32,7 +33,7 @@ const (
 
 // String returns the name of the method.
 func (m MaskedMethod) String() string {
-	return enumName(m, "ancestral", "one-by-one", "confidence", "margin", "entropy")
+	return option.Name(m, "ancestral", "one_by_one", "confidence", "margin", "entropy")
 }
 
 // MaskedOptions are the settings of [Masked.Sample].
@@ -74,7 +75,7 @@ func (m Masked) Sample(ctx context.Context, tokens []int, opts *MaskedOptions) (
 	if tokens == nil && len(free) == len(m.Layout) {
 		tokens = make([]int, len(free))
 	}
-	r := maskedRun{denoiser: denoiser{Masked: m}, unconditional: denoiser{Masked: m}, MaskedOptions: orDefaults(opts), free: len(free), hidden: len(free)}
+	r := maskedRun{denoiser: denoiser{Masked: m}, unconditional: denoiser{Masked: m}, MaskedOptions: option.OrZero(opts), free: len(free), hidden: len(free)}
 	if err := r.prepare(tokens); err != nil {
 		return nil, err
 	}
@@ -156,7 +157,7 @@ func (r *maskedRun) fillBlock(ctx context.Context, masked []int) error {
 			return during(err, "step %d", r.step)
 		}
 		masked, r.hidden = masked[count:], r.hidden-count
-		report(r.Progress, "sample", r.free-r.hidden, r.free)
+		option.Report(r.Progress, "sample", r.free-r.hidden, r.free)
 	}
 	return nil
 }

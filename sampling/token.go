@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -28,7 +29,7 @@ const (
 )
 
 // String returns the name of the engine.
-func (o StageOrder) String() string { return enumName(o, "vllm", "ollama", "llama.cpp") }
+func (o StageOrder) String() string { return option.Name(o, "vllm", "ollama", "llama.cpp") }
 
 // TokenOptions are the settings of a [TokenSampler]. The zero value samples from
 // the softmax of the logits.
@@ -110,7 +111,7 @@ type tokenBias struct {
 // NewTokenSampler returns a sampler for a vocabulary of size tokens, at most 2²².
 // It takes about 40 bytes a token. If opts is nil, defaults are used.
 func NewTokenSampler(size int, opts *TokenOptions) (*TokenSampler, error) {
-	o := orDefaults(opts)
+	o := option.OrZero(opts)
 	if err := cmp.Or(checkCount("vocabulary size", size, maxTokens), o.validate()); err != nil {
 		return nil, err
 	}

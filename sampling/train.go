@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/nn"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const (
@@ -44,7 +45,7 @@ type TrainOptions struct {
 }
 
 func (o *TrainOptions) resolve(steps, batch, hidden int) (TrainOptions, error) {
-	r := orDefaults(o)
+	r := option.OrZero(o)
 	r.Steps, r.Batch, r.Hidden = cmp.Or(r.Steps, steps), cmp.Or(r.Batch, batch), cmp.Or(r.Hidden, hidden)
 	r.LearningRate = cmp.Or(r.LearningRate, 3e-3)
 	return r, cmp.Or(check.Positive(pkg, "Steps", r.Steps), checkCount("Batch", r.Batch, maxBatch),
@@ -64,7 +65,7 @@ func (o TrainOptions) fit(ctx context.Context, network *nn.MLP[float32], clip fl
 		if !adam.Step(network.Params, gradient, schedule.Rate(step)) {
 			return check.Errorf(pkg, quoin.ErrNotFinite, "the gradient overflowed at training step %d: scale the data down, or lower LearningRate", step)
 		}
-		report(o.Progress, "train", step+1, o.Steps)
+		option.Report(o.Progress, "train", step+1, o.Steps)
 	}
 	return check.Each(pkg, "the trained weights", network.Params, check.Finite)
 }
