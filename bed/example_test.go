@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 
 	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat/distmv"
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/quoin/quoin/bed"
@@ -126,4 +127,17 @@ func ExampleWorstCase() {
 	worst := must(bed.WorstCase(context.Background(), reading, twice, opts))
 	fmt.Printf("the outcome's variance is %.0f, not the model's 5\n", worst.Covariance().At(1, 1))
 	// Output: the outcome's variance is 3, not the model's 5
+}
+
+func ExampleJoint() {
+	correlated, _ := distmv.NewNormal([]float64{0, 0}, mat.NewSymDense(2, []float64{1, 0.8, 0.8, 1}), nil)
+	grid := must(bed.NewGrid(bed.Joint(correlated), []float64{-5, -5}, []float64{5, 5}, 50))
+	fmt.Printf("covariance on a grid: %.2f\n", grid.Covariance().At(0, 1))
+	// Output: covariance on a grid: 0.80
+}
+
+func ExampleNewSamples() {
+	hypotheses := must(bed.NewSamples(mat.NewDense(2, 1, []float64{0, 10}), []float64{3, 1}))
+	fmt.Printf("%.1f\n", hypotheses.Mean())
+	// Output: [2.5]
 }

@@ -151,7 +151,7 @@ func eachReference(t *testing.T, file string, test func(*testing.T, referenceCas
 	}
 }
 
-// The cases include POT's issue 229, where unused costs of 1e32 spoil the plan.
+// The cases include unused costs of 1e32, which spoil POT's plan.
 func TestBalancedReference(t *testing.T) {
 	eachReference(t, "exact.json", func(t *testing.T, c referenceCase) {
 		wantObjective(t, c.problem(), matrix(c.C), float64(c.Cost))
