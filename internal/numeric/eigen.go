@@ -10,23 +10,31 @@ import (
 // descending, and their vectors as rows. It destroys a, whose norm must be 0 or
 // between 1e-100 and 1e100.
 //
-// gonum finds every vector and cannot be canceled. This reduces a to a
-// tridiagonal matrix, and works only on the vectors that are wanted.
+// gonum finds every vector and cannot be canceled. This tries Lanczos's method, or
+// else reduces a to a tridiagonal matrix, and works only on the vectors that are wanted.
 func TopEigen(ctx context.Context, a linalg.Matrix[float64], count int) (values []float64, vectors linalg.Matrix[float64], err error) {
+	if values, vectors, err = lanczos(ctx, a, count); values != nil || err != nil {
+		return values, vectors, err
+	}
 	t, err := tridiagonalize(ctx, a)
 	if err != nil {
 		return nil, vectors, err
 	}
-	if values, err = t.topValues(ctx, count); err != nil {
-		return nil, vectors, err
-	}
-	if vectors, err = t.vectors(ctx, values); err != nil {
+	if values, vectors, err = t.top(ctx, count); err != nil {
 		return nil, vectors, err
 	}
 	for i := a.Rows - 2; i >= 0; i-- {
 		reflectRows(vectors, a.Row(i)[i+1:])
 	}
 	return values, vectors, nil
+}
+
+// top is TopEigen for a tridiagonal matrix.
+func (t tridiagonal) top(ctx context.Context, count int) (values []float64, vectors linalg.Matrix[float64], err error) {
+	if values, err = t.topValues(ctx, count); err == nil {
+		vectors, err = t.vectors(ctx, values)
+	}
+	return values, vectors, err
 }
 
 // tridiagonalize leaves reflector i right of the diagonal in row i of a. As in
