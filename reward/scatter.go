@@ -11,42 +11,64 @@ import (
 	"github.com/quoin/quoin/internal/parallel"
 )
 
+// A triangle is the upper half of a symmetric matrix, as panels of columns that
+// each end at the diagonal.
+type triangle[T linalg.Float] []linalg.Matrix[T]
+
+func newTriangle[T linalg.Float](width int) (t triangle[T]) {
+	for left := 0; left < width; left += linalg.PanelWidth[T]() {
+		right := min(left+linalg.PanelWidth[T](), width)
+		t = append(t, linalg.RowMajor(right, right-left, linalg.Aligned[T](right*(right-left))))
+	}
+	return t
+}
+
+// addOuterProducts adds tileᵀ·tile. It follows the diagonal in steps of one
+// vector, and takes rows in the sixes that the product's kernel prefers.
+func (t triangle[T]) addOuterProducts(tile linalg.Matrix[T]) {
+	for _, panel := range t {
+		right, left := panel.Rows, panel.Rows-panel.Cols
+		for top, from := 0, left; top < right; from += linalg.Lanes[T]() {
+			bottom := min((from+linalg.Lanes[T]()+5)/6*6, right)
+			linalg.GemmInPlace(1, tile.Slice(0, tile.Rows, top, bottom).T(), tile.Slice(0, tile.Rows, from, right),
+				1, panel.Slice(top, bottom, from-left, panel.Cols))
+			top = bottom
+		}
+	}
+}
+
 // sumOuterProducts returns the sum of xxᵀ over the rows x that fill puts in
 // tiles, starting from row top of a part of the stack.
 func sumOuterProducts[T linalg.Float](ctx context.Context, s *stack, loop parallel.Loop, fill func(part, top int, tile linalg.Matrix[T])) (linalg.Matrix[float64], error) {
-	const depth = 120
-	width, panel := s.states.Cols, linalg.PanelWidth[T]()
+	const depth = 192
+	width := s.states.Cols
 	stride := (width+15)&^15 | 16 // not a power of two, which would crowd a column into a few sets of the cache
-	padded := func(rows int) linalg.Matrix[T] {
-		return linalg.RowMajor(rows, stride, linalg.Aligned[T](rows*stride)).Slice(0, rows, 0, width)
-	}
-	sums := make([]linalg.Matrix[T], s.parts())
+	sums := make([]triangle[T], s.parts())
 	loop.Stage = "components"
 	if err := loop.Run(ctx, s.parts(), func(_, k int) error {
-		sum, space, packed := padded(width), padded(depth), linalg.Aligned[T](depth*panel)
-		for top, end := s.part(k); top < end && ctx.Err() == nil; top += depth {
-			tile := space.RowRange(0, min(depth, end-top))
+		top, end := s.part(k)
+		height := min(depth, end-top)
+		space := linalg.RowMajor(height, stride, linalg.Aligned[T](height*stride))
+		for sums[k] = newTriangle[T](width); top < end && ctx.Err() == nil; top += depth {
+			tile := space.Slice(0, min(depth, end-top), 0, width)
 			fill(k, top, tile)
-			for left := 0; left < width; left += panel {
-				right := min(left+panel, width)
-				columns := linalg.RowMajor(tile.Rows, right-left, packed)
-				linalg.Copy(columns, tile.Slice(0, tile.Rows, left, right))
-				linalg.GemmInPlace(1, tile.Slice(0, tile.Rows, 0, right).T(), columns, 1, sum.Slice(0, right, left, right))
-			}
+			sums[k].addOuterProducts(tile)
 		}
-		sums[k] = sum
 		return ctx.Err()
 	}); err != nil {
 		return linalg.Matrix[float64]{}, err
 	}
 	total := newMatrix(width, width)
-	for i := range width {
-		upper := sums[0].Row(i)[i:]
+	for p, panel := range sums[0] {
 		for _, sum := range sums[1:] {
-			linalg.Axpy(1, sum.Row(i)[i:], upper)
+			linalg.Axpy(1, sum[p].Data, panel.Data)
 		}
-		for k, x := range upper {
-			total.Data[i*width+i+k], total.Data[(i+k)*width+i] = float64(x), float64(x)
+		left := panel.Rows - panel.Cols
+		for i := range panel.Rows {
+			for j := max(i, left); j < panel.Rows; j++ {
+				x := float64(panel.Data[i*panel.Cols+j-left])
+				total.Data[i*width+j], total.Data[j*width+i] = x, x
+			}
 		}
 	}
 	return total, nil
@@ -119,7 +141,7 @@ func (s *stack) singleScatter(ctx context.Context, loop parallel.Loop) (linalg.M
 	scatter, err := sumOuterProducts(ctx, s, loop, func(part, top int, tile linalg.Matrix[float32]) {
 		for i := range tile.Rows {
 			row := tile.Row(i)
-			narrow(row, s.row(top+i), s.mean)
+			linalg.Narrow(row, s.row(top+i), s.mean)
 			linalg.Axpy(1, row, sums[part])
 			s.fingerprints[top+i] = float64(linalg.Dot(row, probe))
 		}
@@ -138,17 +160,4 @@ func (s *stack) singleScatter(ctx context.Context, loop parallel.Loop) (linalg.M
 	}
 	floats.Add(s.mean, shift)
 	return scatter, nil
-}
-
-// narrow sets dst to x − origin.
-func narrow(dst []float32, x, origin []float64) {
-	x, origin = x[:len(dst)], origin[:len(dst)]
-	j := 0
-	for ; j+4 <= len(dst); j += 4 {
-		d, a, b := (*[4]float32)(dst[j:]), (*[4]float64)(x[j:]), (*[4]float64)(origin[j:])
-		d[0], d[1], d[2], d[3] = float32(a[0]-b[0]), float32(a[1]-b[1]), float32(a[2]-b[2]), float32(a[3]-b[3])
-	}
-	for ; j < len(dst); j++ {
-		dst[j] = float32(x[j] - origin[j])
-	}
 }
