@@ -85,6 +85,10 @@ func number[K comparable](keys []K) (numbers []int, count int) {
 	numbers = make([]int, len(keys))
 	seen := map[K]int{}
 	for i, key := range keys {
+		if i > 0 && key == keys[i-1] { // runs are common, and need no lookup
+			numbers[i] = numbers[i-1]
+			continue
+		}
 		n, ok := seen[key]
 		if !ok {
 			n = len(seen)

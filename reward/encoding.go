@@ -110,9 +110,7 @@ func (l layout) fill(dst []float64, e *encoding, match matcher, state, action in
 				products[j] = x * y
 			}
 		}
-		for i := l.crossed; i < len(s); i++ {
-			dst[l.crossed*(l.crossed-1)+i] = s[i] * a[i]
-		}
+		linalg.Mul(dst[l.crossed*l.crossed:l.products], s[l.crossed:], a[l.crossed:])
 	}
 	if l.matches > 0 {
 		dst[l.products], dst[l.products+1] = match(state, action)

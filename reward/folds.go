@@ -42,7 +42,7 @@ func newPartition(ids []string, given []int) (*partition, error) {
 		return nil, check.Errorf(pkg, quoin.ErrOutOfRange, "Folds must number at least 3 folds from 0, and leave none empty")
 	}
 	for _, trajectories := range p.byFold {
-		p.steps = append(p.steps, p.appendSteps(nil, trajectories))
+		p.steps = append(p.steps, p.appendSteps(make([]int, 0, len(ids)/len(p.byFold)), trajectories))
 	}
 	return p, nil
 }

@@ -101,6 +101,7 @@ func (s *stack) encodeQuickly(ctx context.Context, e *encoding, loop parallel.Lo
 	var axes linalg.Matrix[float64]
 	if err := parallel.For(ctx, loop.Workers, 2, func(_, task int) (err error) {
 		if task == 1 {
+			e.scores = newMatrix(s.rows(), maxComponents) // cleared while the other task runs
 			return s.group(ctx, e)
 		}
 		values, axes, err = numeric.TopEigen(ctx, scatter, maxComponents)
@@ -109,7 +110,7 @@ func (s *stack) encodeQuickly(ctx context.Context, e *encoding, loop parallel.Lo
 		return false, err
 	}
 	s.unit = math.Sqrt(trace / rows)
-	e.unit, e.scores = s.unit, newMatrix(s.rows(), maxComponents)
+	e.unit = s.unit
 	loadings, offset := newMatrix(width, maxComponents), make([]float64, maxComponents)
 	linalg.Copy(loadings, axes.T())
 	linalg.Gemv(offset, axes, s.mean)

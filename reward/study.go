@@ -82,7 +82,11 @@ type tiler struct {
 	space linalg.Matrix[float64]
 }
 
-func (s *study) newTiler() *tiler { return &tiler{s, s.newMatcher(), newMatrix(64, s.width()+2)} }
+const tileHeight = 64
+
+func (s *study) newTiler() *tiler {
+	return &tiler{s, s.newMatcher(), newMatrix(tileHeight, s.width()+2)}
+}
 
 // each passes on the rows of the steps, in which the state of donors[k] stands in for that of steps[k].
 func (t *tiler) each(ctx context.Context, steps, donors []int, use func(steps []int, tile linalg.Matrix[float64])) error {
@@ -132,11 +136,14 @@ func (s *study) fitModels(r *ridge, paper bool) (fits [modelCount]fit) {
 func (s *study) residuals(ctx context.Context, fits [modelCount]fit, workers int) ([][modelCount]float64, error) {
 	residuals := make([][modelCount]float64, len(s.labels))
 	return residuals, parallel.For(ctx, workers, len(s.steps), func(_, fold int) error {
+		models, products := newMatrix(modelCount, s.width()+2), newMatrix(tileHeight, modelCount)
+		for model := range fits {
+			copy(models.Row(model), fits[model].models.Row(fold))
+		}
 		return s.newTiler().each(ctx, s.steps[fold], s.steps[fold], func(steps []int, tile linalg.Matrix[float64]) {
+			linalg.Dots(products.RowRange(0, tile.Rows), tile, models)
 			for k, step := range steps {
-				for model := range fits {
-					residuals[step][model] = linalg.Dot(tile.Row(k), fits[model].models.Row(fold))
-				}
+				residuals[step] = [modelCount]float64(products.Row(k))
 			}
 		})
 	})
