@@ -87,7 +87,7 @@ func (e *emitter) exponential(mayOverflow bool) func(x vector) vector {
 		if mayOverflow {
 			e.min(x, e.clone(ceiling), x)
 		}
-		var keep op = e.vector()
+		keep := op(e.vector())
 		if e.wide {
 			keep = e.K()
 		}
