@@ -25,8 +25,8 @@ func (a Admissibility) String() string {
 
 // audit fills in what the design of the data allows, before any model is fitted.
 func (s *study) audit(res *LiftResult, labels []float64) {
-	res.Contrast = shareOfGroups(s.stateGroups, func(steps []int) bool { return varies(labels, steps) && varies(s.actionGroups, steps) })
-	res.Recurrence = shareOfGroups(s.actionGroups, func(steps []int) bool { return varies(s.stateGroups, steps) })
+	res.Contrast = shareOfGroups(s.stateGroups, labels, s.actionGroups)
+	res.Recurrence = shareOfGroups(s.actionGroups, s.stateGroups, s.stateGroups)
 	within := s.withinStates(s.labels)
 	res.BetweenStates = max(0, 1-linalg.Dot(within, within)/linalg.Dot(s.labels, s.labels))
 	switch {
@@ -41,13 +41,23 @@ func varies[T comparable](values []T, steps []int) bool {
 	return slices.ContainsFunc(steps, func(i int) bool { return values[i] != values[steps[0]] })
 }
 
-func shareOfGroups(groups []int, passes func(steps []int) bool) float64 {
-	var passed, total float64
-	for _, steps := range invert(groups, slices.Max(groups)+1) {
-		if len(steps) > 0 {
-			total++
-			passed += indicator(passes(steps))
+// shareOfGroups returns the share of groups within which both x and y vary.
+func shareOfGroups[X, Y comparable](groups []int, x []X, y []Y) float64 {
+	type state struct {
+		first                  int32
+		seen, xVaries, yVaries bool
+	}
+	states := make([]state, slices.Max(groups)+1)
+	for i, group := range groups {
+		if s := &states[group]; s.seen {
+			s.xVaries, s.yVaries = s.xVaries || x[i] != x[s.first], s.yVaries || y[i] != y[s.first]
+		} else {
+			s.first, s.seen = int32(i), true
 		}
+	}
+	var passed, total float64
+	for _, s := range states {
+		passed, total = passed+indicator(s.xVaries && s.yVaries), total+indicator(s.seen)
 	}
 	return passed / total
 }

@@ -25,14 +25,17 @@ func newTriangle[T linalg.Float](width int) (t triangle[T]) {
 
 // addOuterProducts adds tileᵀ·tile. It follows the diagonal in steps of one
 // vector, and takes rows in the sixes that the product's kernel prefers.
-func (t triangle[T]) addOuterProducts(tile linalg.Matrix[T]) {
+// Each panel prefetches a share of next in proportion to its work.
+func (t triangle[T]) addOuterProducts(tile linalg.Matrix[T], next []float64) {
 	for _, panel := range t {
 		right, left := panel.Rows, panel.Rows-panel.Cols
+		share := len(next) / tile.Cols
+		ahead := next[left*left/tile.Cols*share : right*right/tile.Cols*share]
 		for top, from := 0, left; top < right; from += linalg.Lanes[T]() {
 			bottom := min((from+linalg.Lanes[T]()+5)/6*6, right)
-			linalg.GemmInPlace(1, tile.Slice(0, tile.Rows, top, bottom).T(), tile.Slice(0, tile.Rows, from, right),
-				1, panel.Slice(top, bottom, from-left, panel.Cols))
-			top = bottom
+			linalg.GemmAhead(1, tile.Slice(0, tile.Rows, top, bottom).T(), tile.Slice(0, tile.Rows, from, right),
+				1, panel.Slice(top, bottom, from-left, panel.Cols), ahead)
+			top, ahead = bottom, nil
 		}
 	}
 }
@@ -40,7 +43,7 @@ func (t triangle[T]) addOuterProducts(tile linalg.Matrix[T]) {
 // sumOuterProducts returns the sum of xxᵀ over the rows x that fill puts in
 // tiles, starting from row top of a part of the stack.
 func sumOuterProducts[T linalg.Float](ctx context.Context, s *stack, loop parallel.Loop, fill func(part, top int, tile linalg.Matrix[T])) (linalg.Matrix[float64], error) {
-	const depth = 192
+	const depth = 96
 	width := s.states.Cols
 	stride := (width+15)&^15 | 16 // not a power of two, which would crowd a column into a few sets of the cache
 	sums := make([]triangle[T], s.parts())
@@ -52,7 +55,7 @@ func sumOuterProducts[T linalg.Float](ctx context.Context, s *stack, loop parall
 		for sums[k] = newTriangle[T](width); top < end && ctx.Err() == nil; top += depth {
 			tile := space.Slice(0, min(depth, end-top), 0, width)
 			fill(k, top, tile)
-			sums[k].addOuterProducts(tile)
+			sums[k].addOuterProducts(tile, s.upcoming(top+depth, depth))
 		}
 		return ctx.Err()
 	}); err != nil {
@@ -114,13 +117,14 @@ func (s *stack) encodeQuickly(ctx context.Context, e *encoding, loop parallel.Lo
 	loadings, offset := newMatrix(width, maxComponents), make([]float64, maxComponents)
 	linalg.Copy(loadings, axes.T())
 	linalg.Gemv(offset, axes, s.mean)
+	const lead = 16 // rows between the product and its prefetches
 	return true, forRows(ctx, parallel.Loop{Workers: loop.Workers}, s.states.Rows, func(_, begin, end int) error {
 		for half, vectors := range [...]linalg.Matrix[float64]{s.states, s.actions} {
 			scores := e.scores.RowRange(half*vectors.Rows+begin, half*vectors.Rows+end)
 			for i := range scores.Rows {
 				copy(scores.Row(i), offset)
 			}
-			linalg.GemmInPlace(1/s.unit, vectors.RowRange(begin, end), loadings, -1/s.unit, scores)
+			linalg.GemmAhead(1/s.unit, vectors.RowRange(begin, end), loadings, -1/s.unit, scores, s.upcoming(half*vectors.Rows+begin+lead, end-begin))
 		}
 		return nil
 	})

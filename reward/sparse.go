@@ -2,7 +2,6 @@ package reward
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"github.com/quoin/quoin/internal/linalg"
@@ -61,16 +60,16 @@ func (m sparseMatrix) times(ctx context.Context, workers int, dst, x linalg.Matr
 	gatherers := make([]*gatherer, parallel.Workers(workers, len(m)))
 	return forRows(ctx, parallel.Loop{Workers: len(gatherers)}, len(m), func(worker, begin, end int) error {
 		if gatherers[worker] == nil {
-			gatherers[worker] = &gatherer{x: x, dst: dst, space: linalg.Aligned[float32](gatherRows * x.Cols)}
+			gatherers[worker] = &gatherer{x: x, dst: dst, sums: linalg.RowMajor(gatherRows, x.Cols, linalg.Aligned[float32](gatherRows*x.Cols))}
 		}
 		g := gatherers[worker]
 		for i := begin; i < end; i++ {
 			clear(dst.Row(i))
 			for rest := m[i]; len(rest.columns) > 0; {
-				count := min(len(rest.columns), gatherRows-g.count)
-				g.pieces = append(g.pieces, piece{i, sparseRow{rest.columns[:count], rest.values[:count]}})
+				count := min(len(rest.columns), gatherRows-len(g.columns))
+				g.add(i, rest.columns[:count], rest.values[:count])
 				rest = sparseRow{rest.columns[count:], rest.values[count:]}
-				if g.count += count; g.count == gatherRows {
+				if len(g.columns) == gatherRows {
 					if g.flush(); ctx.Err() != nil {
 						return ctx.Err()
 					}
@@ -82,47 +81,31 @@ func (m sparseMatrix) times(ctx context.Context, workers int, dst, x linalg.Matr
 	})
 }
 
-const gatherRows = 64
+const gatherRows = 512
 
-// A gatherer multiplies a few elements of a sparse matrix at a time.
+// A gatherer multiplies a few elements of a sparse matrix at a time. Each piece of
+// a row is summed on its own, which keeps the rounding of a long row small.
 type gatherer struct {
-	x, dst  linalg.Matrix[float32]
-	space   []float32
-	pieces  []piece
-	count   int    // of elements in pieces
-	touched uint32 // keeps the compiler from dropping the loads
+	x, dst, sums    linalg.Matrix[float32]
+	rows            []int // of dst, by piece
+	pieces, columns []int32
+	values          []float32
 }
 
-// A piece is part of a row.
-type piece struct {
-	row int
-	sparseRow
+func (g *gatherer) add(row int, columns []int32, values []float32) {
+	pieces, piece := g.pieces, int32(len(g.rows))
+	for range columns {
+		pieces = append(pieces, piece)
+	}
+	g.pieces = pieces
+	g.rows, g.columns, g.values = append(g.rows, row), append(g.columns, columns...), append(g.values, values...)
 }
 
 func (g *gatherer) flush() {
-	data, stride, width := g.x.Data, g.x.RowStride, g.x.Cols
-	// Go has no prefetch. A tight loop of loads, one a cache line, lets the misses overlap.
-	var touched uint32
-	for k := range g.pieces {
-		for _, column := range g.pieces[k].columns {
-			for at := int(column) * stride; at < int(column)*stride+width; at += 16 {
-				touched ^= math.Float32bits(data[at])
-			}
-		}
+	clear(g.sums.Data[:len(g.rows)*g.sums.Cols])
+	linalg.AddRows(g.sums, g.x, g.pieces, g.columns, g.values)
+	for piece, row := range g.rows {
+		linalg.Axpy(1, g.sums.Row(piece), g.dst.Row(row))
 	}
-	for k := range g.pieces {
-		p := &g.pieces[k]
-		sum := g.dst.Data[p.row*g.dst.RowStride:][:width]
-		if len(p.columns) < 12 {
-			for j, column := range p.columns {
-				linalg.Axpy(p.values[j], data[int(column)*stride:][:width], sum)
-			}
-			continue
-		}
-		for j, column := range p.columns {
-			copy(g.space[j*width:][:width], data[int(column)*stride:])
-		}
-		linalg.GemmInPlace(1, linalg.RowMajor(1, len(p.values), p.values), linalg.RowMajor(len(p.values), width, g.space), 1, linalg.RowMajor(1, width, sum))
-	}
-	g.pieces, g.count, g.touched = g.pieces[:0], 0, touched
+	g.rows, g.pieces, g.columns, g.values = g.rows[:0], g.pieces[:0], g.columns[:0], g.values[:0]
 }

@@ -3,6 +3,7 @@ package reward
 import (
 	"cmp"
 	"context"
+	"hash/maphash"
 	"math"
 	"math/bits"
 	"math/rand/v2"
@@ -32,6 +33,18 @@ func (s *stack) row(i int) []float64 {
 		return s.states.Row(i)
 	}
 	return s.actions.Row(i - s.states.Rows)
+}
+
+// upcoming returns the memory of up to count rows from row i on, if it is dense.
+func (s *stack) upcoming(i, count int) []float64 {
+	m := s.states
+	if i >= m.Rows {
+		m, i = s.actions, i-m.Rows
+	}
+	if i >= m.Rows || m.RowStride != m.Cols {
+		return nil
+	}
+	return m.Data[i*m.Cols : min(i+count, m.Rows)*m.Cols]
 }
 
 // center sets dst to row i less the mean, in units.
@@ -123,9 +136,30 @@ func (s *stack) survey(ctx context.Context, workers int) error {
 	return nil
 }
 
+// numberFingerprints is number for keys that are mostly distinct, for which a map
+// would spend its time growing.
+func numberFingerprints(keys []float64) (numbers []int, count int) {
+	numbers = make([]int, len(keys))
+	seed, size := maphash.MakeSeed(), uint64(2)<<bits.Len(uint(len(keys)))
+	firsts := make([]int32, size) // one more than the index at which a key first appeared
+	for i, key := range keys {
+		slot := maphash.Comparable(seed, key) & (size - 1)
+		for firsts[slot] > 0 && keys[firsts[slot]-1] != key {
+			slot = (slot + 1) & (size - 1)
+		}
+		if first := firsts[slot]; first > 0 {
+			numbers[i] = numbers[first-1]
+		} else {
+			numbers[i], firsts[slot] = count, int32(i+1)
+			count++
+		}
+	}
+	return numbers, count
+}
+
 // groupRows gives equal rows one number.
 func groupRows(ctx context.Context, m linalg.Matrix[float64], fingerprints []float64) ([]int, error) {
-	groups, count := number(fingerprints)
+	groups, count := numberFingerprints(fingerprints)
 	first := slices.Repeat([]int{-1}, count)
 	var collided []int
 	for i, group := range groups {
