@@ -38,7 +38,7 @@ func outputsOf(n *Novelty, x *mat.Dense) (targets, predictions, features *mat.De
 	return dense(rows[0]), dense(rows[1]), dense(rows[2])
 }
 
-// scikit-learn#3656: the frequencies had half the variance, which gives 0.7788.
+// Frequencies with half the variance would give 0.7788.
 func TestFourierCovariance(t *testing.T) {
 	points, covariance := dense([][]float64{{0.3, 1}, {0.9, 1.8}}), 0.0
 	for draw := range 40 {
@@ -171,7 +171,7 @@ func TestSingleStepsDoNotAllocate(t *testing.T) {
 	})
 }
 
-// cleanrl#360: returns were discounted across environments, not along time.
+// Returns are discounted along time, not across environments.
 func TestBonus(t *testing.T) {
 	n := must(NewNovelty(t.Context(), normals(seeded(1), 5, 1), nil))
 	same(t, "the first bonuses", []float64{must(n.Bonus(0, 1)), must(n.Bonus(1, 1)), must(n.Bonus(0, 0)), must(n.Bonus(1, 0))}, []float64{1, 1, 0, 0})

@@ -127,7 +127,7 @@ func TestSmallSampleIsSignificant(t *testing.T) {
 	slow(t)
 	res := must(StateLift(t.Context(), must(ConstructedSteps(readTrajectories(t, "gsm8k")[:60])), &LiftOptions{Src: seeded(1)}))
 	near(t, "the lift", res.Lift.Value, 0.526, 0.01)
-	// scipy#16459: the least p-value is 1/(B + 1), never 0.
+	// The least p-value is 1/(B + 1), never 0.
 	near(t, "p", res.PValue.Value, 0.005, 0)
 }
 
@@ -261,7 +261,7 @@ func TestLiftInvariances(t *testing.T) {
 	}
 }
 
-// pertpy#1094: ties belong in the tail.
+// Ties belong in the tail.
 func TestIdenticalStates(t *testing.T) {
 	vectors := planted(seeded(1), 20, 3, 0, 0.8, 0)
 	vectors.StateVectors = pickRows(normals(seeded(2), 1, 3), make([]int, 80))

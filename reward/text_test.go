@@ -16,7 +16,7 @@ import (
 // single is a few roundings of a float32, in which weights are kept.
 const single = 1e-6
 
-// The reference includes scikit-learn#8626: "1 2" has two tokens.
+// The reference includes that "1 2" has two tokens.
 func TestTextReference(t *testing.T) {
 	cases := testenv.JSON[liftReference](t, "testdata/statelift.json").Text
 	var texts []string

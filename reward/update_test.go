@@ -93,7 +93,6 @@ func TestTinyAngleSurvives(t *testing.T) {
 	near(t, "the angles' error", floats.Distance(slices.Concat(res.LeftAngles, res.RightAngles), []float64{0, 0, 1e-10, 0, 0, 0}, 1), 0, 1e-13)
 }
 
-// scipy#9020
 func TestRightAngle(t *testing.T) {
 	diagonal := func(values ...float64) []float64 {
 		return mat.DenseCopyOf(mat.NewDiagDense(5, values)).RawMatrix().Data

@@ -157,7 +157,7 @@ func TestPairedComparisons(t *testing.T) {
 func TestDegenerateProfiles(t *testing.T) {
 	items := slices.Repeat([]Judgment{{Target: 1, Human: 1, Verifier: 1}}, 10)
 	p := must(ProfileVerifier(t.Context(), items, nil))
-	// scipy#14804: ten ones have the interval [1, 1].
+	// Ten ones have the interval [1, 1].
 	same(t, "the score", p.HumanScore.Estimate, quoin.Estimate{Value: 1, Lower: 1, Upper: 1, Level: 0.95, Defined: true})
 	same(t, "an undefined figure", string(must(json.Marshal(p.FalsePass))), `{"value":null,"defined":false,"denominator":0,"reason":"people fail no item"}`)
 	same(t, "kappa", p.Kappa.String(), "undefined: "+oneCategory)
@@ -170,13 +170,11 @@ func TestDegenerateProfiles(t *testing.T) {
 }
 
 func TestKappa(t *testing.T) {
-	// scikit-learn#9624
 	same(t, "kappa of one category", must(Kappa([]int{0, 0}, []int{0, 0})), Figure{Denominator: 2, Reason: oneCategory})
 	near(t, "kappa of three", must(Kappa([]rune("aabbcc"), []rune("abbbca"))).Value, (4.0/6-12.0/36)/(1-12.0/36), 1e-15)
 }
 
 func TestAUROC(t *testing.T) {
-	// gonum#316
 	near(t, "AUROC", must(AUROC([]float64{0.1, 0.4}, []float64{0.35, 0.8})).Value, 0.25, 0)
 	near(t, "AUROC with ties", must(AUROC([]float64{1, 2}, []float64{1, 1})).Value, 0.75, 0)
 	matches(t, "AUROC of one class", must(AUROC([]float64{1}, nil)), nil, 0)
