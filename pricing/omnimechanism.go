@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/quoin/quoin"
@@ -18,8 +17,8 @@ import (
 // OmnimechanismOptions are the settings of the methods of [Consultations] and
 // [Omnimechanism].
 type OmnimechanismOptions struct {
-	// MaxIterations limits the steps of Fit. Reaching it is no error: see
-	// Omnimechanism.Audit. The default is 300.
+	// MaxIterations limits the boosting steps of Fit. Reaching it is no error:
+	// see Omnimechanism.Audit. The default is 300.
 	MaxIterations int
 
 	// Level is the confidence of intervals. The default is 0.95.
@@ -44,60 +43,16 @@ type Omnimechanism struct {
 	steps []boost
 }
 
-// A boost corrects one arm's forecast wherever a probe is not 0.
+// A boost adds corrections to one arm's forecast, and then makes it a law again.
 type boost struct {
-	arm   int
-	probe probe
-	shift []float64
+	arm         int
+	corrections []correction
 }
 
-// significance is how many variances a probe's squared residual must exceed.
-const significance = 3
-
-// Fit learns an [Omnimechanism] by boosting. Each step finds the region, among
-// thresholds on one or two features and bands of the forecast gain from asking,
-// in which an arm's forecast is most clearly wrong, and corrects it. It stops
-// when no error stands out from the noise.
-//
-// A step takes time in proportion to rows × features². Arms × labels² may be at
-// most 2·10⁸ divided by the rows, or by 16·features² if that is more.
-// If opts is nil, defaults are used.
-func (c *Consultations) Fit(ctx context.Context, opts *OmnimechanismOptions) (*Omnimechanism, error) {
-	s, err := c.measure()
-	if err != nil {
-		return nil, err
-	}
-	m := &Omnimechanism{shape: s}
-	f, err := m.forecastAll(ctx, c, opts)
-	if err != nil {
-		return nil, err
-	}
-	scans, err := f.newScans(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for len(m.steps) < cmp.Or(f.opts.MaxIterations, 300) {
-		var best float64
-		var step boost
-		if err := f.scan(ctx, scans, func(arm int, p probe, t tally) {
-			if size := t.size(); size > significance*t.variance() && size > best*t.mass() {
-				best, step = size/t.mass(), boost{arm, p, floats.ScaleTo(make([]float64, s.cells()), 1/t.mass(), t.residuals())}
-			}
-		}); err != nil {
-			return nil, err
-		}
-		if best == 0 {
-			break
-		}
-		m.steps = append(m.steps, step)
-		if err := f.each(ctx, nil, func(i int) { s.apply(&step, f.rows[i].features, f.at(i)) }); err != nil {
-			return nil, err
-		}
-		if f.opts.Progress != nil {
-			f.opts.Progress(quoin.Progress{Stage: "boost", Done: int64(len(m.steps))})
-		}
-	}
-	return m, nil
+// A correction shifts a forecast in proportion to a probe.
+type correction struct {
+	probe probe
+	shift []float64
 }
 
 // A forecast holds, for each arm, the chance of each outcome and answer, with
@@ -107,11 +62,17 @@ type forecast []float64
 func (s shape) arm(f forecast, arm int) []float64 { return f[arm*s.cells():][:s.cells()] }
 
 func (s shape) apply(step *boost, features []float64, f forecast) {
-	if strength := step.probe.at(s, features, f, step.arm); strength > 0 {
-		law := s.arm(f, step.arm)
-		for i, shift := range step.shift {
-			law[i] += strength * shift
+	law, moved := s.arm(f, step.arm), false
+	for k := range step.corrections {
+		c := &step.corrections[k]
+		if strength := c.probe.at(s, features, f, step.arm); strength > 0 {
+			for i, shift := range c.shift {
+				law[i] += strength * shift
+			}
+			moved = true
 		}
+	}
+	if moved {
 		numeric.ProjectSimplex(law, 1)
 	}
 }

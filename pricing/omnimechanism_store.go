@@ -9,6 +9,9 @@ import (
 
 const omnimechanismKind = "pricing.Omnimechanism"
 
+// maxShift keeps a sum of corrections finite. leastMass keeps fitted ones far below it.
+const maxShift = 1e100
+
 // MarshalBinary saves the steps of the fit.
 func (m *Omnimechanism) MarshalBinary() ([]byte, error) {
 	if err := m.check(); err != nil {
@@ -20,12 +23,15 @@ func (m *Omnimechanism) MarshalBinary() ([]byte, error) {
 	}
 	for _, step := range m.steps {
 		w.Int(step.arm)
-		for _, t := range step.probe {
-			w.Int(int(t.kind))
-			w.Int(t.index)
-			w.Float64(t.at)
+		w.Int(len(step.corrections))
+		for _, c := range step.corrections {
+			for _, t := range c.probe {
+				w.Int(int(t.kind))
+				w.Int(t.index)
+				w.Float64(t.at)
+			}
+			codec.WriteSlice(w, c.shift)
 		}
-		codec.WriteSlice(w, step.shift)
 	}
 	return w.Finish(), nil
 }
@@ -35,7 +41,7 @@ func (m *Omnimechanism) UnmarshalBinary(data []byte) error {
 	if err := check.NotNil(pkg, "Omnimechanism", m); err != nil {
 		return err
 	}
-	const leastStepSize = 64
+	const leastStepSize, leastCorrectionSize = 16, 56
 	r := codec.NewReader(data, omnimechanismKind, 1)
 	loaded := Omnimechanism{shape{r.Int(), r.Int(), r.Int()}, make([]boost, r.Count(leastStepSize))}
 	err := cmp.Or(
@@ -45,12 +51,16 @@ func (m *Omnimechanism) UnmarshalBinary(data []byte) error {
 	)
 	for i := range loaded.steps {
 		step := &loaded.steps[i]
-		step.arm = r.Int()
-		for j := range step.probe {
-			step.probe[j] = term{termKind(r.Int()), r.Int(), r.Float64()}
+		*step = boost{r.Int(), make([]correction, r.Count(leastCorrectionSize))}
+		err = cmp.Or(err, check.Within(pkg, "arm", step.arm, 0, loaded.arms-1))
+		for k := range step.corrections {
+			c := &step.corrections[k]
+			for j := range c.probe {
+				c.probe[j] = term{termKind(r.Int()), r.Int(), r.Float64()}
+			}
+			c.shift = codec.ReadSlice[float64](r)
+			err = cmp.Or(err, c.check(loaded.shape))
 		}
-		step.shift = codec.ReadSlice[float64](r)
-		err = cmp.Or(err, step.check(loaded.shape))
 	}
 	if err != nil {
 		r.Failf("%v", err)
@@ -62,13 +72,10 @@ func (m *Omnimechanism) UnmarshalBinary(data []byte) error {
 	return nil
 }
 
-func (b *boost) check(s shape) error {
-	err := cmp.Or(
-		check.Within(pkg, "arm", b.arm, 0, s.arms-1),
-		check.Len(pkg, "shift", len(b.shift), s.cells()),
-		check.Each(pkg, "shift", b.shift, check.Finite),
-	)
-	for _, t := range b.probe {
+func (c *correction) check(s shape) error {
+	bounded := func(pkg, name string, x float64) error { return check.Within(pkg, name, x, -maxShift, maxShift) }
+	err := cmp.Or(check.Len(pkg, "shift", len(c.shift), s.cells()), check.Each(pkg, "shift", c.shift, bounded))
+	for _, t := range c.probe {
 		indices := s.features
 		if t.kind == termTent {
 			indices = len(alarmCosts)

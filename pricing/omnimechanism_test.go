@@ -84,8 +84,6 @@ func trueRisks(m *pricing.Omnimechanism, falseAlarm, cost float64) (risk, oracle
 	return risk / (side * side), oracle / (side * side)
 }
 
-// The excess varies with the log: at 2000 rows about one fit in ten is over the
-// limit, which is why it applies to the mean. QUOIN_LONG=1 takes more draws.
 func TestOneFitServesEveryTask(t *testing.T) {
 	t.Run("few draws", func(t *testing.T) {
 		checkExcess(t, 2000, 4, 0.015)
@@ -111,8 +109,8 @@ func checkExcess(t *testing.T, rows, draws int, limit float64) {
 			}
 		}
 	}
-	near(t, fmt.Sprint("mean excess with ", rows, " rows"), stat.Mean(excess, nil), 0, limit)
-	t.Logf("%d rows: mean %.4f of %.4f", rows, stat.Mean(excess, nil), excess)
+	near(t, fmt.Sprint("greatest excess with ", rows, " rows"), slices.Max(excess), 0, limit)
+	t.Logf("%d rows, %d draws: mean %.4f, greatest %.4f", rows, draws, stat.Mean(excess, nil), slices.Max(excess))
 }
 
 func TestEvaluateAndAudit(t *testing.T) {
@@ -126,8 +124,16 @@ func TestEvaluateAndAudit(t *testing.T) {
 	}
 	near(t, "audit on its own rows", must(m.Audit(t.Context(), train, nil)), 2, 1)
 	crude := must(train.Fit(t.Context(), &pricing.OmnimechanismOptions{MaxIterations: 1}))
-	if good, bad := must(m.Audit(t.Context(), fresh, nil)), must(crude.Audit(t.Context(), fresh, nil)); bad < 5*good {
-		t.Errorf("the audit gives %v to one step and %v to the whole fit", bad, good)
+	if own := must(crude.Audit(t.Context(), train, nil)); own <= 3 {
+		t.Errorf("the audit gives %v to a fit that was cut short", own)
+	}
+	swapped := *fresh
+	swapped.Arms = make([]int, len(fresh.Arms))
+	for i, arm := range fresh.Arms {
+		swapped.Arms[i] = 1 - arm
+	}
+	if good, bad := must(m.Audit(t.Context(), fresh, nil)), must(m.Audit(t.Context(), &swapped, nil)); bad < 5*good {
+		t.Errorf("the audit gives %v with the arms swapped and %v without", bad, good)
 	}
 
 	var want float64
@@ -230,6 +236,20 @@ func TestFitIgnoresRowOrderAndWorkers(t *testing.T) {
 	}
 	if after := must(must(log.Fit(t.Context(), &pricing.OmnimechanismOptions{Workers: 8})).MarshalBinary()); !bytes.Equal(before, after) {
 		t.Error("the fits differ")
+	}
+}
+
+// The squares of these features underflow before the squares of their sums do.
+func TestTinyFeaturesGiveFiniteForecasts(t *testing.T) {
+	for exponent := -170; exponent <= -155; exponent++ {
+		log := simulateLog(500, 1)
+		features := log.Features.(*mat.Dense)
+		features.Scale(math.Pow10(exponent), features)
+		m := new(pricing.Omnimechanism)
+		if err := m.UnmarshalBinary(must(must(log.Fit(t.Context(), nil)).MarshalBinary())); err != nil {
+			t.Fatalf("features of 1e%d: %v", exponent, err)
+		}
+		near(t, "total chance", mat.Sum(must(m.Forecast(features.RawRowView(0)))[0]), 1, 1e-12)
 	}
 }
 

@@ -41,7 +41,7 @@ func TestVersion1Opens(t *testing.T) {
 		near(t, rule+" payment", must(seller.Menu()).Contracts[0].Payment, payment, 1e-9)
 	}
 	near(t, "threshold", open(t, "adaptive", &pricing.AdaptiveScale{}).Threshold(), 0.62477468501, 1e-9)
-	near(t, "forecast", must(open(t, "omnimechanism", &pricing.Omnimechanism{}).Forecast([]float64{0.4, 0.7}))[1].At(0, 0), 0.53518225879, 1e-9)
+	near(t, "forecast", must(open(t, "omnimechanism", &pricing.Omnimechanism{}).Forecast([]float64{0.4, 0.7}))[1].At(0, 0), 0.54026291309, 1e-9)
 }
 
 func FuzzUnmarshalBinary(f *testing.F) {
