@@ -1,6 +1,7 @@
 package bed
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -19,10 +20,16 @@ func (j *judge) checkedLoss(action, theta []float64) (float64, error) {
 	return loss, nil
 }
 
+// pointsPerCheck is few enough losses for a loop to notice cancellation promptly.
+const pointsPerCheck = 64
+
 // risk returns the expected loss of an action.
-func (j *judge) risk(action, thetas, weights []float64) (float64, error) {
+func (j *judge) risk(ctx context.Context, action, thetas, weights []float64) (float64, error) {
 	var sum float64
 	for i, w := range weights {
+		if i%pointsPerCheck == 0 && ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
 		if w > 0 {
 			loss, err := j.checkedLoss(action, row(thetas, i, j.params))
 			if err != nil {
@@ -36,27 +43,27 @@ func (j *judge) risk(action, thetas, weights []float64) (float64, error) {
 
 // decide returns the action of least risk, under weights that sum to 1 and make
 // the theta at index best the most probable.
-func (j *judge) decide(thetas, weights []float64, best int) ([]float64, error) {
+func (j *judge) decide(ctx context.Context, thetas, weights []float64, best int) ([]float64, error) {
 	if j.Actions > 0 {
-		return j.enumerate(thetas, weights)
+		return j.enumerate(ctx, thetas, weights)
 	}
 	action := make([]float64, j.actionDim)
 	if j.Func == nil || j.Dim == j.params {
-		action = j.summarize(thetas, weights, best)
+		action = j.summarize(ctx, thetas, weights, best)
 	}
 	if j.Func == nil && j.Kind != LogSquared && j.Kind != SquaredPlusLog {
-		return action, nil
+		return action, ctx.Err()
 	}
 	return minimize(action, &optimize.NelderMead{}, 200*len(action),
-		func(action []float64) (float64, error) { return j.risk(action, thetas, weights) }, nil)
+		func(action []float64) (float64, error) { return j.risk(ctx, action, thetas, weights) }, nil)
 }
 
-func (j *judge) enumerate(thetas, weights []float64) ([]float64, error) {
+func (j *judge) enumerate(ctx context.Context, thetas, weights []float64) ([]float64, error) {
 	var best []float64
 	least := math.Inf(1)
 	for a := range j.Actions {
 		action := []float64{float64(a)}
-		risk, err := j.risk(action, thetas, weights)
+		risk, err := j.risk(ctx, action, thetas, weights)
 		if err != nil {
 			return nil, err
 		}
@@ -68,12 +75,16 @@ func (j *judge) enumerate(thetas, weights []float64) ([]float64, error) {
 }
 
 // summarize returns the mean or quantile of the targets. Exchangeable objects
-// are first ordered to match the estimate, a few times over.
-func (j *judge) summarize(thetas, weights []float64, best int) []float64 {
+// are first ordered to match the estimate, a few times over. The result means
+// nothing if ctx has ended.
+func (j *judge) summarize(ctx context.Context, thetas, weights []float64, best int) []float64 {
 	targets := thetas
 	if j.Target != nil || j.Objects > 1 {
 		targets = make([]float64, len(weights)*j.Dim)
 		for i, w := range weights {
+			if i%pointsPerCheck == 0 && ctx.Err() != nil {
+				return make([]float64, j.actionDim)
+			}
 			if w > 0 || i == best {
 				copy(row(targets, i, j.Dim), j.target(row(thetas, i, j.params)))
 			}
@@ -85,7 +96,11 @@ func (j *judge) summarize(thetas, weights []float64, best int) []float64 {
 	const relabelings = 5
 	action := slices.Clone(row(targets, best, j.Dim))
 	for range relabelings {
-		for target := range slices.Chunk(targets, j.Dim) {
+		for i := range weights {
+			if i%pointsPerCheck == 0 && ctx.Err() != nil {
+				return action
+			}
+			target := row(targets, i, j.Dim)
 			copy(j.scratch, target)
 			ordering, _ := j.match(action, target)
 			for k, at := range ordering {

@@ -76,7 +76,7 @@ func TestFigureLoop(t *testing.T) {
 			ok(probe.simulate(outcome, theta, design))
 			ok(loop.Observe(t.Context(), design, outcome))
 		}
-		action, _, err := loop.Posterior().BestAction(&Loss{Objects: 2})
+		action, _, err := loop.Posterior().BestAction(t.Context(), &Loss{Objects: 2})
 		ok(err)
 		errs[run] = judge.loss(nil, action, theta)
 	}

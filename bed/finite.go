@@ -115,7 +115,7 @@ func (c *channel) tilted(y int, alpha, information float64) float64 {
 // losses returns each theta's expected loss without the outcome and with it.
 func (c *channel) losses(ctx context.Context, j *judge) (before, after []float64, err error) {
 	charge := func(total, chances []float64) error {
-		action, err := j.decide(c.prior.points, c.weights, floats.MaxIdx(c.weights))
+		action, err := j.decide(ctx, c.prior.points, c.weights, floats.MaxIdx(c.weights))
 		for i := 0; i < len(total) && err == nil; i++ {
 			if c.weights[i] > 0 {
 				var loss float64

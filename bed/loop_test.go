@@ -2,6 +2,7 @@ package bed
 
 import (
 	"bytes"
+	"context"
 	"math"
 	"slices"
 	"testing"
@@ -72,8 +73,27 @@ func TestBestAction(t *testing.T) {
 		{skewed, &Loss{Func: distance, Actions: 5}, 2}, {swapped, &Loss{Objects: 2}, 1.1},
 		{skewed, &Loss{Func: func(action, theta []float64) float64 { return distance(action, []float64{theta[0] + 1}) }}, 3.4},
 	} {
-		action, _, err := c.samples.BestAction(c.loss)
+		action, _, err := c.samples.BestAction(t.Context(), c.loss)
 		ok(err)
 		near(t, "the action", action[0], c.want, 1e-3)
+	}
+}
+
+func TestBestActionStopsWithinAPass(t *testing.T) {
+	samples := must(NewSamples(mat.NewDense(10_000, 2, nil), nil))
+	for name, loss := range map[string]func(count func()) *Loss{
+		"search": func(count func()) *Loss { return &Loss{Func: func(_, _ []float64) float64 { count(); return 0 }} },
+		"actions": func(count func()) *Loss {
+			return &Loss{Actions: 9, Func: func(_, _ []float64) float64 { count(); return 0 }}
+		},
+		"objects": func(count func()) *Loss { return &Loss{Objects: 2, Target: func(_, _ []float64) { count() }} },
+	} {
+		ctx, cancel := context.WithCancel(t.Context())
+		calls := 0
+		_, _, err := samples.BestAction(ctx, loss(func() { calls++; cancel() }))
+		if fails(t, err, context.Canceled); calls > pointsPerCheck {
+			t.Errorf("%s: %d calls after cancellation", name, calls)
+		}
+		cancel()
 	}
 }

@@ -249,7 +249,7 @@ func (p *pool) reduceAll(ctx context.Context, table linalg.Matrix[float64], emit
 	if p.judge != nil {
 		var err error
 		linalg.Fill(p.logs, 1/float64(p.inner))
-		if blind, err = p.judge.decide(p.contrasts, p.logs, 0); err != nil {
+		if blind, err = p.judge.decide(ctx, p.contrasts, p.logs, 0); err != nil {
 			return err
 		}
 	}
@@ -259,7 +259,7 @@ func (p *pool) reduceAll(ctx context.Context, table linalg.Matrix[float64], emit
 		}
 		switch logs := table.Row(i); {
 		case p.judge != nil:
-			t, err := p.regret(logs[:p.inner], p.truth(i), blind)
+			t, err := p.regret(ctx, logs[:p.inner], p.truth(i), blind)
 			if err != nil {
 				return err
 			}
@@ -274,10 +274,10 @@ func (p *pool) reduceAll(ctx context.Context, table linalg.Matrix[float64], emit
 }
 
 // regret acts on the inner draws' posterior, and charges the action against the truth.
-func (p *pool) regret(logs, truth, blind []float64) (t terms, err error) {
+func (p *pool) regret(ctx context.Context, logs, truth, blind []float64) (t terms, err error) {
 	action := blind
 	if best := floats.MaxIdx(logs); !math.IsInf(logs[best], -1) {
-		if action, err = p.judge.decide(p.contrasts, softmax(logs, logs), best); err != nil {
+		if action, err = p.judge.decide(ctx, p.contrasts, softmax(logs, logs), best); err != nil {
 			return t, err
 		}
 	}

@@ -2,6 +2,7 @@ package bed
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -192,8 +193,8 @@ func weightedQuantile(points []float64, dim int, weights []float64, p float64) [
 // BestAction returns the action of least expected loss, and that loss. A nil
 // loss is squared error. For exchangeable objects, logarithmic losses and a
 // Func of continuous actions, the minimum is a local one.
-func (s *Samples) BestAction(loss *Loss) (action []float64, risk float64, err error) {
-	if err := check.NotEmpty(pkg, "the Samples", s.Dim()); err != nil {
+func (s *Samples) BestAction(ctx context.Context, loss *Loss) (action []float64, risk float64, err error) {
+	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), check.NotEmpty(pkg, "the Samples", s.Dim())); err != nil {
 		return nil, 0, err
 	}
 	rule, err := newRule(loss, s.dim)
@@ -201,9 +202,9 @@ func (s *Samples) BestAction(loss *Loss) (action []float64, risk float64, err er
 		return nil, 0, err
 	}
 	j := rule.newJudge()
-	if action, err = j.decide(s.points, s.weights, s.best); err != nil {
+	if action, err = j.decide(ctx, s.points, s.weights, s.best); err != nil {
 		return nil, 0, err
 	}
-	risk, err = j.risk(action, s.points, s.weights)
+	risk, err = j.risk(ctx, action, s.points, s.weights)
 	return action, risk, err
 }

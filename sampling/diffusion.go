@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -106,11 +107,12 @@ type DiffusionResult struct {
 // the next level of the grid, and the last at no noise. A level with ā = 0 needs
 // DDIM or DDPM, a model of x₀ or v, and no Guidance.
 //
-// A callback's error or non-finite output stops the run with an error that names
-// the step. If opts is nil, defaults are used.
+// A callback or time predictor gets all the samples at once, and cancellation
+// waits for it to return. Its error or non-finite output stops the run with an
+// error that names the step. If opts is nil, defaults are used.
 func (d Diffusion) Sample(ctx context.Context, count int, opts *DiffusionOptions) (*DiffusionResult, error) {
 	r := diffusionRun{Diffusion: d, DiffusionOptions: option.OrZero(opts)}
-	if err := r.prepare(count); err != nil {
+	if err := r.prepare(ctx, count); err != nil {
 		return nil, err
 	}
 	for step, level := range r.levels {
@@ -140,7 +142,7 @@ type diffusionRun struct {
 	sampleGaps, stepGaps       []float64
 }
 
-func (r *diffusionRun) prepare(count int) (err error) {
+func (r *diffusionRun) prepare(ctx context.Context, count int) (err error) {
 	if r.levels, r.alphaBar, err = r.Grid.Resolve(); err != nil {
 		return err
 	}
@@ -151,8 +153,8 @@ func (r *diffusionRun) prepare(count int) (err error) {
 	r.x, r.output, r.push = mat.NewDense(count, r.Dim, nil), mat.NewDense(count, r.Dim, nil), mat.NewDense(count, r.Dim, nil)
 	if r.Start != nil {
 		r.x.Copy(r.Start)
-	} else {
-		addNoise(r.x.RawMatrix().Data, 1, r.rng)
+	} else if err := r.disturb(ctx, 1); err != nil {
+		return err
 	}
 	if r.Judge == nil {
 		r.Judge = r.Align
@@ -204,18 +206,33 @@ func (r *diffusionRun) advance(ctx context.Context, step int) error {
 	if err := fill("Model", r.output, func() error { r.output.Zero(); return r.Model(r.output, r.x, level, alphaBar) }); err != nil {
 		return err
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	if r.push.Zero(); r.Guidance != nil {
 		if err := fill("Guidance", r.push, func() error { return r.Guidance(r.push, r.x, level, alphaBar) }); err != nil {
 			return err
 		}
 	}
-	r.reverse(step)
-	return checkOutput("the sample", r.x)
+	return cmp.Or(r.reverse(ctx, step), checkOutput("the sample", r.x))
+}
+
+// disturb adds noise to the samples.
+func (r *diffusionRun) disturb(ctx context.Context, deviation float64) error {
+	for row := range r.x.RawMatrix().Rows {
+		for some := range slices.Chunk(r.x.RawRowView(row), 1<<16) {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			addNoise(some, deviation, r.rng)
+		}
+	}
+	return nil
 }
 
 // reverse takes the step, which is linear in x, the model's output, the guidance
 // and fresh noise.
-func (r *diffusionRun) reverse(step int) {
+func (r *diffusionRun) reverse(ctx context.Context, step int) error {
 	now, next, last := r.alphaBar[step], 1.0, step == len(r.levels)-1
 	if !last {
 		next = r.alphaBar[step+1]
@@ -253,8 +270,7 @@ func (r *diffusionRun) reverse(step int) {
 	addScaled(r.x, total[1], r.output)
 	addScaled(r.x, total[2], r.push)
 	if variance > 0 && !last {
-		for row := range r.x.RawMatrix().Rows {
-			addNoise(r.x.RawRowView(row), math.Sqrt(variance), r.rng)
-		}
+		return r.disturb(ctx, math.Sqrt(variance))
 	}
+	return nil
 }

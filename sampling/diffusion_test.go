@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -33,7 +34,7 @@ func TestMixtureMatchesReference(t *testing.T) {
 		}
 	}
 	r := testenv.JSON[reference](t, "testdata/tag.json")
-	g := must(NewGaussianMixture(NoiseGrid{AlphaBar: r.AlphaBar}, r.Weights, stack(r.Means),
+	g := must(NewGaussianMixture(t.Context(), NoiseGrid{AlphaBar: r.AlphaBar}, r.Weights, stack(r.Means),
 		[]mat.Symmetric{mat.NewSymDense(3, slices.Concat(r.Covariances[0]...)), mat.NewSymDense(3, slices.Concat(r.Covariances[1]...))}))
 	for _, c := range r.Cases {
 		x, posterior, got, mean := mat.NewDense(1, 3, c.X), mat.NewDense(1, 5, nil), mat.NewDense(1, 3, nil), make([]float64, 3)
@@ -153,7 +154,7 @@ func TestAlignmentOnEightGaussians(t *testing.T) {
 		means.Set(k, k, 4)
 	}
 	data.Apply(func(i, j int, _ float64) float64 { return means.At(i%8, j) + 0.2*rng.NormFloat64() }, data)
-	exact := must(NewGaussianMixture(NoiseGrid{}, nil, means, slices.Repeat([]mat.Symmetric{mat.NewDiagDense(32, slices.Repeat([]float64{0.04}, 32))}, 8)))
+	exact := must(NewGaussianMixture(t.Context(), NoiseGrid{}, nil, means, slices.Repeat([]mat.Symmetric{mat.NewDiagDense(32, slices.Repeat([]float64{0.04}, 32))}, 8)))
 	learned := must(TrainTimeNetwork(t.Context(), NoiseGrid{}, data, &TrainOptions{Src: rng}))
 	// The error and the time gap with no predictor, the exact one and the learned one.
 	for how, want := range map[string][6]float64{
@@ -222,7 +223,7 @@ func TestAlignmentOnDigits(t *testing.T) {
 		means.SetRow(class, mean)
 		covariances[class] = covariance
 	}
-	exact, all := must(NewGaussianMixture(NoiseGrid{}, nil, means, covariances)), images(slices.Concat(train, test), -1)
+	exact, all := must(NewGaussianMixture(t.Context(), NoiseGrid{}, nil, means, covariances)), images(slices.Concat(train, test), -1)
 	learned := must(TrainTimeNetwork(t.Context(), NoiseGrid{}, images(train, -1), &TrainOptions{Src: seeded(6)}))
 	sample := func(o *DiffusionOptions, predictor TimePredictor) *mat.Dense {
 		o.Align = predictor
@@ -279,7 +280,7 @@ func TestDiffusionBadInput(t *testing.T) {
 	for text, o := range map[string]DiffusionOptions{
 		"Method": {Method: 9}, "Eta": {Eta: 2}, "want 0 for sde": {Eta: 1, Method: DiffusionSDE}, "Strength": {Strength: new(math.NaN())},
 		"Start": {Start: mat.NewDense(2, 1, nil)}, "Align": {Align: (*TimeNetwork)(nil)},
-		"another grid":      {Align: must(NewGaussianMixture(NoiseGrid{Cosine: true}, nil, one, unit))},
+		"another grid":      {Align: must(NewGaussianMixture(t.Context(), NoiseGrid{Cosine: true}, nil, one, unit))},
 		"step 0, level 999": {Guidance: constantGuidance(math.NaN())},
 		"of Perturb":        {Perturb: func(x *mat.Dense, _ int) error { x.Reset(); return nil }},
 	} {
@@ -294,18 +295,56 @@ func TestDiffusionBadInput(t *testing.T) {
 	wantError(t, errorOf(good.Sample(ctx, 1, &DiffusionOptions{Perturb: func(_ *mat.Dense, step int) error { return map[int]error{3: fault}[step] }})), fault, "step 3")
 	wantError(t, errorOf(good.Sample(ctx, math.MaxInt, nil)), quoin.ErrTooLarge, "count")
 	wantError(t, errorOf(good.Sample(canceled(), 1, nil)), context.Canceled, "")
+	wantError(t, errorOf(NewGaussianMixture(canceled(), NoiseGrid{}, nil, one, unit)), context.Canceled, "")
 	wantError(t, errorOf(smallTimeNetwork(canceled())), context.Canceled, "")
 	wantRefused(t, errorOf((*GaussianMixture)(nil).Diffusion().Sample(ctx, 1, nil)), "Dim")
-	wantRefused(t, errorOf(NewGaussianMixture(NoiseGrid{}, nil, nil, nil)), "means")
-	wantRefused(t, errorOf(NewGaussianMixture(NoiseGrid{}, []float64{0}, one, unit)), "weights")
-	wantRefused(t, errorOf(NewGaussianMixture(NoiseGrid{}, nil, one, []mat.Symmetric{nil})), "covariances[0]")
-	wantRefused(t, errorOf(NewGaussianMixture(NoiseGrid{}, nil, one, []mat.Symmetric{mat.NewSymDense(1, []float64{-1})})), "eigenvalue")
+	wantRefused(t, errorOf(NewGaussianMixture(t.Context(), NoiseGrid{}, nil, nil, nil)), "means")
+	wantRefused(t, errorOf(NewGaussianMixture(t.Context(), NoiseGrid{}, []float64{0}, one, unit)), "weights")
+	wantRefused(t, errorOf(NewGaussianMixture(t.Context(), NoiseGrid{}, nil, one, []mat.Symmetric{nil})), "covariances[0]")
+	wantRefused(t, errorOf(NewGaussianMixture(t.Context(), NoiseGrid{}, nil, one, []mat.Symmetric{mat.NewSymDense(1, []float64{-1})})), "eigenvalue")
 	wantRefused(t, errorOf(TrainTimeNetwork(ctx, NoiseGrid{}, nil, nil)), "data")
 	wantRefused(t, errorOf(TrainTimeNetwork(ctx, NoiseGrid{}, one, &TrainOptions{Hidden: 1 << 30})), "Hidden")
 	wantRefused(t, errorOf(TrainTimeNetwork(ctx, NoiseGrid{}, mat.NewDense(1, 1, []float64{1e200}), nil)), "training step 0")
-	for _, p := range []TimePredictor{(*TimeNetwork)(nil), new(TimeNetwork), (*GaussianMixture)(nil), must(NewGaussianMixture(NoiseGrid{}, nil, one, unit))} {
+	for _, p := range []TimePredictor{(*TimeNetwork)(nil), new(TimeNetwork), (*GaussianMixture)(nil), must(NewGaussianMixture(t.Context(), NoiseGrid{}, nil, one, unit))} {
 		wantRefused(t, p.LogPosterior(nil, one), "")
 		wantRefused(t, p.LinkedScore(one, nil, 0), "")
 		wantRefused(t, p.LinkedScore(one, one, len(p.AlphaBar())), "")
+	}
+}
+
+// The score of one Gaussian is a linear solve, whatever its spectrum.
+func TestMixtureScoreOnHardSpectra(t *testing.T) {
+	const dim, alphaBar = 96, 0.99
+	rng := rand.New(rand.NewPCG(1, 1))
+	normals := func(rows int) *mat.Dense {
+		m := mat.NewDense(rows, dim, nil)
+		addNoise(m.RawMatrix().Data, 1, rng)
+		return m
+	}
+	for name, variance := range map[string]func(i float64) float64{
+		"zero":      func(float64) float64 { return 0 },
+		"equal":     func(float64) float64 { return 2 },
+		"low rank":  func(i float64) float64 { return max(0, 5-i) },
+		"repeated":  func(i float64) float64 { return math.Floor(i / 20) },
+		"clustered": func(i float64) float64 { return 1 + i*1e-15 },
+		"graded":    func(i float64) float64 { return 100 * math.Exp(-i/2) },
+	} {
+		var qr mat.QR
+		var axes, want mat.Dense
+		qr.Factorize(normals(dim))
+		qr.QTo(&axes)
+		covariance, noisy := mat.NewSymDense(dim, nil), mat.NewSymDense(dim, nil)
+		for i := range dim {
+			covariance.SymRankOne(covariance, variance(float64(i)), axes.ColView(i))
+			noisy.SymRankOne(noisy, -alphaBar*variance(float64(i))-(1-alphaBar), axes.ColView(i))
+		}
+		g := must(NewGaussianMixture(t.Context(), NoiseGrid{}, nil, mat.NewDense(1, dim, nil), []mat.Symmetric{covariance}))
+		x, got := normals(3), mat.NewDense(3, dim, nil)
+		if err := errors.Join(g.Diffusion().Model(got, x, 0, alphaBar), want.Solve(noisy, x.T())); err != nil {
+			t.Fatal(err)
+		}
+		if !mat.EqualApprox(got, want.T(), 1e-7) {
+			t.Errorf("%s: got %v, want %v", name, got.At(0, 0), want.At(0, 0))
+		}
 	}
 }

@@ -146,7 +146,7 @@ func ExampleNewGaussianMixture() {
 	for i := range variances {
 		variances[i] = 0.04
 	}
-	mixture := must(sampling.NewGaussianMixture(sampling.NoiseGrid{}, nil,
+	mixture := must(sampling.NewGaussianMixture(context.Background(), sampling.NoiseGrid{}, nil,
 		mat.NewDense(1, dim, nil), []mat.Symmetric{mat.NewDiagDense(dim, variances)}))
 
 	for _, strength := range []float64{0, 1} {

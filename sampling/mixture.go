@@ -2,6 +2,7 @@ package sampling
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 )
 
 const maxMixtureDim = 1 << 10
@@ -42,7 +44,7 @@ type densityTable = linalg.Matrix[float64]
 
 // NewGaussianMixture takes a row of means and a positive semidefinite covariance
 // for each component, in at most 1,024 dimensions. Nil weights are equal.
-func NewGaussianMixture(grid NoiseGrid, weights []float64, means mat.Matrix, covariances []mat.Symmetric) (*GaussianMixture, error) {
+func NewGaussianMixture(ctx context.Context, grid NoiseGrid, weights []float64, means mat.Matrix, covariances []mat.Symmetric) (*GaussianMixture, error) {
 	_, alphaBar, err := grid.Resolve()
 	if err = cmp.Or(err, check.Matrix(pkg, "means", means)); err != nil {
 		return nil, err
@@ -56,7 +58,7 @@ func NewGaussianMixture(grid NoiseGrid, weights []float64, means mat.Matrix, cov
 	grid.AlphaBar, grid.Levels = slices.Clone(grid.AlphaBar), slices.Clone(grid.Levels)
 	g := &GaussianMixture{dim: dim, grid: grid, alphaBar: alphaBar}
 	for k, weight := range weights {
-		c, err := newComponent(fmt.Sprintf("covariances[%d]", k), weight, mat.Row(nil, k, means), covariances[k])
+		c, err := newComponent(ctx, fmt.Sprintf("covariances[%d]", k), weight, mat.Row(nil, k, means), covariances[k])
 		if err != nil {
 			return nil, err
 		}
@@ -68,20 +70,23 @@ func NewGaussianMixture(grid NoiseGrid, weights []float64, means mat.Matrix, cov
 	return g, nil
 }
 
-func newComponent(name string, weight float64, mean []float64, covariance mat.Symmetric) (component, error) {
+func newComponent(ctx context.Context, name string, weight float64, mean []float64, covariance mat.Symmetric) (component, error) {
 	if err := checkMatrix(name, covariance, len(mean), len(mean)); err != nil {
 		return component{}, err
 	}
-	var eigen mat.EigenSym
-	if !eigen.Factorize(covariance, true) {
-		return component{}, check.Errorf(pkg, quoin.ErrNotConverged, "%s could not be factorized", name)
+	// gonum's decomposition cannot be canceled. Ours wants a matrix of about unit size.
+	dense := linalg.FromDense(mat.DenseCopyOf(covariance))
+	scale := max(floats.Norm(dense.Data, math.Inf(1)), 1e-300)
+	linalg.Scale(dense.Data, 1/scale, dense.Data)
+	variances, axes, err := numeric.TopEigen(ctx, dense, len(mean))
+	if err != nil {
+		return component{}, err
 	}
-	var basis mat.Dense
-	eigen.VectorsTo(&basis)
-	c := component{math.Log(weight), linalg.FromDense(&basis), make([]float64, len(mean)), eigen.Values(nil)}
-	if least := c.variances[0]; !(least >= -1e-9*c.variances[len(mean)-1]) {
-		return component{}, check.Errorf(pkg, quoin.ErrOutOfRange, "%s has the eigenvalue %v, want >= 0", name, least)
+	if least := variances[len(mean)-1]; !(least >= -1e-9*variances[0]) {
+		return component{}, check.Errorf(pkg, quoin.ErrOutOfRange, "%s has the eigenvalue %.6g, want >= 0", name, least*scale)
 	}
+	floats.Scale(scale, variances)
+	c := component{math.Log(weight), axes.T(), make([]float64, len(mean)), variances}
 	linalg.Gemv(c.mean, c.basis.T(), mean)
 	return c, nil
 }

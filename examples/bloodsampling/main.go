@@ -135,7 +135,7 @@ func leaveOut(ctx context.Context, subjects []study.Subject, slots []int, opts *
 				return 0, err
 			}
 		}
-		predicted, _, err := loop.Posterior().BestAction(&bed.Loss{Dim: len(s.Times), Target: func(levels, theta []float64) {
+		predicted, _, err := loop.Posterior().BestAction(ctx, &bed.Loss{Dim: len(s.Times), Target: func(levels, theta []float64) {
 			for j, time := range s.Times {
 				levels[j] = s.Curve(theta, time)
 			}

@@ -77,7 +77,7 @@ func (s search) run(ctx context.Context, p *cli.Program, rng *rand.Rand, picture
 		}
 		out.Design = append(out.Design, design)
 	}
-	found, _, err := watcher.Posterior().BestAction(&bed.Loss{Objects: 2})
+	found, _, err := watcher.Posterior().BestAction(ctx, &bed.Loss{Objects: 2})
 	if err != nil {
 		return err
 	}

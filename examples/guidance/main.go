@@ -60,7 +60,7 @@ func run(ctx context.Context, p *cli.Program) error {
 
 	var grid sampling.NoiseGrid // 50 steps of the linear schedule
 	means, covariances := classMoments(data)
-	mixture, err := sampling.NewGaussianMixture(grid, nil, means, covariances)
+	mixture, err := sampling.NewGaussianMixture(ctx, grid, nil, means, covariances)
 	if err != nil {
 		return err
 	}

@@ -24,6 +24,9 @@ func TopEigen(ctx context.Context, a linalg.Matrix[float64], count int) (values 
 		return nil, vectors, err
 	}
 	for i := a.Rows - 2; i >= 0; i-- {
+		if err := ctx.Err(); err != nil {
+			return nil, vectors, err
+		}
 		reflectRows(vectors, a.Row(i)[i+1:])
 	}
 	return values, vectors, nil
