@@ -14,6 +14,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/testenv"
 )
 
 // entryPoints wraps each call that takes tensors. dst has q's shape, as do k and v.
@@ -213,11 +214,9 @@ func panicOf(f func()) (value any) {
 }
 
 func TestCancellationAndCallbackPanics(t *testing.T) {
-	cancelled, cancel := context.WithCancel(t.Context())
-	cancel()
 	before := runtime.NumGoroutine()
 	for name, call := range entryPoints(func(quoin.Progress) { panic("mine") }) {
-		if err := call(cancelled, goodTensor(), goodTensor(), goodTensor(), goodTensor()); !errors.Is(err, context.Canceled) {
+		if err := call(testenv.EndsAtEntry(), goodTensor(), goodTensor(), goodTensor(), goodTensor()); !errors.Is(err, context.Canceled) {
 			t.Errorf("%s gives %v when cancelled", name, err)
 		}
 		value := panicOf(func() { ok(t, call(t.Context(), goodTensor(), goodTensor(), goodTensor(), goodTensor())) })

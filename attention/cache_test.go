@@ -152,7 +152,7 @@ func TestFailedStepsChangeNothing(t *testing.T) {
 				}
 				if err := cache.Step(countdown{t.Context(), new(patience)}, dst, q, k, v); !errors.Is(err, context.Canceled) {
 					ok(t, err)
-					within(t, name+" looks at the context", float64(patience), 2, math.Inf(1))
+					within(t, name+" looks at the context", float64(patience), 3, math.Inf(1))
 					break
 				}
 			}

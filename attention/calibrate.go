@@ -51,6 +51,9 @@ func (c *Calibration) check(width int) error {
 // logistic regression and Readout by ridge regression. It needs no gradients.
 // Time grows as tokens × width², and tokens × width is limited to 2²⁵.
 func (c *HybridCache[T]) Calibrate(ctx context.Context, q, k, v []Tensor[T]) error {
+	if err := check.Context(ctx, pkg); err != nil {
+		return err
+	}
 	if err := cmp.Or(c.check(), check.NotEmpty(pkg, "q", len(q)), check.Len(pkg, "k", len(k), len(q)), check.Len(pkg, "v", len(v), len(q))); err != nil {
 		return err
 	}

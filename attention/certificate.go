@@ -49,6 +49,9 @@ func (c *Certificate) check() error {
 // over all queries up to opts.QueryNorm. It holds for any coreset of them,
 // however made. Time is O(n²). If opts is nil, defaults are used.
 func (c *Coreset[T]) Certify(ctx context.Context, k, v Tensor[T], opts *CoresetOptions[T]) (*Certificate, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	input, o, err := c.prepare(k, v, opts)
 	if err != nil {
 		return nil, err

@@ -85,6 +85,9 @@ const (
 // smaller than size. If size is at least n, it is a copy of the input.
 // If opts is nil, defaults are used.
 func Compress[T Float](ctx context.Context, k, v Tensor[T], size int, opts *CoresetOptions[T]) (*Coreset[T], error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	input, o, err := prepare(k, v, opts)
 	if err != nil {
 		return nil, err
@@ -106,6 +109,9 @@ func Compress[T Float](ctx context.Context, k, v Tensor[T], size int, opts *Core
 // error that wraps [quoin.ErrNotConverged]. Time is O(n²) for each size tried.
 // If opts is nil, defaults are used.
 func CompressWithin[T Float](ctx context.Context, k, v Tensor[T], tolerance float64, opts *CoresetOptions[T]) (*Coreset[T], error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	input, o, err := prepare(k, v, opts)
 	if err != nil {
 		return nil, err

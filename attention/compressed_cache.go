@@ -124,7 +124,7 @@ func (c *CompressedCache[T]) ringCapacity() int {
 
 // Step implements [Cache].
 func (c *CompressedCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) error {
-	if err := c.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), c.check()); err != nil {
 		return err
 	}
 	s := &c.state

@@ -64,7 +64,7 @@ type ExactOptions struct {
 // Exact does not allocate. If opts is nil, defaults are used.
 func Exact[T Float](ctx context.Context, dst, q, k, v Tensor[T], opts *ExactOptions) error {
 	o := option.OrZero(opts)
-	if err := checkCall(dst, q, k, v); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), checkCall(dst, q, k, v)); err != nil {
 		return err
 	}
 	if err := cmp.Or(o.check(q.Heads, q.Tokens, k.Heads, k.Tokens), checkScale(o.Scale)); err != nil {

@@ -47,7 +47,7 @@ func (c *ExactCache[T]) shape() shape {
 
 // Step implements [Cache].
 func (c *ExactCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) error {
-	if err := c.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), c.check()); err != nil {
 		return err
 	}
 	if _, err := checkStep(c.shape(), dst, q, k, v); err != nil || k.Tokens == 0 {
@@ -67,7 +67,7 @@ func (c *ExactCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) error 
 
 // Append stores keys and values whose outputs are not needed.
 func (c *ExactCache[T]) Append(ctx context.Context, k, v Tensor[T]) error {
-	if err := cmp.Or(c.check(), ctx.Err()); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), c.check()); err != nil {
 		return err
 	}
 	if err := checkAppend(c.shape(), k, v); err != nil || k.Tokens == 0 {

@@ -143,7 +143,7 @@ func (s *hybridState[T]) makeScratch() {
 // Step implements [Cache]. How the tokens are split into steps does not matter.
 func (c *HybridCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) error {
 	const shortStep = 256 // tokens, which take too little time to cancel
-	if err := c.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), c.check()); err != nil {
 		return err
 	}
 	stepShape, err := checkStep(c.state.shape, dst, q, k, v)

@@ -40,6 +40,9 @@ type Layer[T Float] struct {
 // Forward runs the layer on a whole sequence. x and dst are matrices with a row
 // for each token. opts go to [Exact], so nil means no mask.
 func (l *Layer[T]) Forward(ctx context.Context, dst, x Tensor[T], opts *ExactOptions) error {
+	if err := check.Context(ctx, pkg); err != nil {
+		return err
+	}
 	return layerCall[T]{layer: l, opts: opts}.run(ctx, dst, x)
 }
 
@@ -47,7 +50,7 @@ func (l *Layer[T]) Forward(ctx context.Context, dst, x Tensor[T], opts *ExactOpt
 // it fails, the cache is as it was. So once the cache has taken the tokens, Step
 // finishes even if ctx is cancelled.
 func (l *Layer[T]) Step(ctx context.Context, dst, x Tensor[T], cache Cache[T]) error {
-	if err := check.NotNil(pkg, "cache", cache); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), check.NotNil(pkg, "cache", cache)); err != nil {
 		return err
 	}
 	return layerCall[T]{layer: l, cache: cache}.run(ctx, dst, x)

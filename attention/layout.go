@@ -48,6 +48,9 @@ func (l Layout) rotated() bool  { return l == Rotated || l == CenteredRotated }
 // in a head's output, with no mask, relative to that output and averaged over
 // heads. Call it before the first step.
 func (c *QuantizedCache[T]) ChooseLayout(ctx context.Context, q, k, v Tensor[T]) (map[Layout]float64, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(c.check(), checkInputs(q, k, v), check.NotEmpty(pkg, "q", q.Tokens), check.NotEmpty(pkg, "k", k.Tokens)); err != nil {
 		return nil, err
 	}

@@ -71,6 +71,9 @@ type LinearOptions[T Float] struct {
 // each key. With one worker, Linear does not allocate. If opts is nil, defaults
 // are used.
 func Linear[T Float](ctx context.Context, dst, state, q, k, v Tensor[T], opts *LinearOptions[T]) error {
+	if err := check.Context(ctx, pkg); err != nil {
+		return err
+	}
 	o := option.OrZero(opts)
 	if err := cmp.Or(checkCall(dst, q, k, v), q.checkShape("q", q.Heads, k.Tokens, q.Width), state.checkShape("state", k.Heads, k.Width, v.Width)); err != nil {
 		return err

@@ -108,6 +108,9 @@ type MiTAResult[T Float] struct {
 // The lists in the result are limited to 2²⁸ numbers. If opts is nil, defaults
 // are used.
 func MiTA[T Float](ctx context.Context, dst, q, k, v Tensor[T], opts *MiTAOptions[T]) (*MiTAResult[T], error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o := option.OrZero(opts)
 	if err := cmp.Or(checkCall(dst, q, k, v), check.NotEmpty(pkg, "q", q.Tokens), check.NotEmpty(pkg, "k", k.Tokens)); err != nil {
 		return nil, err

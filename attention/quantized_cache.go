@@ -79,7 +79,7 @@ func (c *QuantizedCache[T]) check() error {
 
 // Step implements [Cache]. How the tokens are split into steps does not matter.
 func (c *QuantizedCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) error {
-	if err := c.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), c.check()); err != nil {
 		return err
 	}
 	if _, err := checkStep(c.state.shape, dst, q, k, v); err != nil || k.Tokens == 0 {
@@ -102,7 +102,7 @@ func (c *QuantizedCache[T]) Step(ctx context.Context, dst, q, k, v Tensor[T]) er
 
 // Append stores keys and values whose outputs are not needed.
 func (c *QuantizedCache[T]) Append(ctx context.Context, k, v Tensor[T]) error {
-	if err := c.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), c.check()); err != nil {
 		return err
 	}
 	if err := checkAppend(c.state.shape, k, v); err != nil || k.Tokens == 0 {

@@ -40,6 +40,9 @@ type SearchResult struct {
 // twice the recent error, or 5% at least. That is a heuristic, not a proof.
 func (r *Roofline) Search(ctx context.Context, candidates []Candidate, measure func(ctx context.Context, candidate int) ([]float64, error)) (*SearchResult, error) {
 	const trustedAfter, errorsAveraged, leastMargin = 3, 10, 0.05
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(check.NotNil(pkg, "roofline", r), check.NotEmpty(pkg, "candidates", len(candidates)), check.NotNil(pkg, "measure", measure)); err != nil {
 		return nil, err
 	}

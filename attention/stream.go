@@ -74,7 +74,7 @@ func (s *CoresetStream[T]) checkWidths(k, v Tensor[T]) error {
 
 // Add takes any number of pairs, of one head. It copies them.
 func (s *CoresetStream[T]) Add(ctx context.Context, k, v Tensor[T]) error {
-	if err := cmp.Or(s.check(), k.checkShape("k", 1, k.Tokens, k.Width), checkPairs(k, v)); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), s.check(), k.checkShape("k", 1, k.Tokens, k.Width), checkPairs(k, v)); err != nil {
 		return err
 	}
 	if err := cmp.Or(s.checkWidths(k, v), k.checkFinite("k"), v.checkFinite("v")); err != nil {
@@ -92,7 +92,7 @@ func (s *CoresetStream[T]) Add(ctx context.Context, k, v Tensor[T]) error {
 // Merge adds what other holds, as if its pairs came after those of s.
 // It does not change other.
 func (s *CoresetStream[T]) Merge(ctx context.Context, other *CoresetStream[T]) error {
-	if err := cmp.Or(s.check(), other.check()); err != nil || other.open == nil {
+	if err := cmp.Or(check.Context(ctx, pkg), s.check(), other.check()); err != nil || other.open == nil {
 		return err
 	}
 	if err := s.checkWidths(other.open.Keys, other.open.Values); err != nil {
@@ -198,7 +198,7 @@ func (s *CoresetStream[T]) Union() *Coreset[T] {
 // Coreset reduces all that the stream holds to at most Size pairs. The stream
 // can go on.
 func (s *CoresetStream[T]) Coreset(ctx context.Context) (*Coreset[T], error) {
-	if err := s.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), s.check()); err != nil {
 		return nil, err
 	}
 	if s.open == nil {

@@ -28,6 +28,9 @@ const defaultLevel = 0.95
 // Later tokens of a causal model are not distributed like earlier ones, so for
 // them the bound is only an estimate. If opts is nil, defaults are used.
 func (c *Coreset[T]) Validate(ctx context.Context, q, k, v Tensor[T], opts *CoresetOptions[T]) (quoin.Estimate, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return quoin.Estimate{}, err
+	}
 	input, o, err := c.prepare(k, v, opts)
 	if err = cmp.Or(err, checkInputs(q, k, v), check.NotEmpty(pkg, "q", q.Tokens)); err != nil {
 		return quoin.Estimate{}, err
@@ -56,6 +59,9 @@ func (c *Coreset[T]) Validate(ctx context.Context, q, k, v Tensor[T], opts *Core
 // upper one. If opts is nil, defaults are used.
 func (c *Coreset[T]) WorstQuery(ctx context.Context, k, v Tensor[T], opts *CoresetOptions[T]) (query []float64, distance float64, err error) {
 	const startsOfEachKind, steps, shrink = 8, 40, 0.95
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, 0, err
+	}
 	input, o, err := c.prepare(k, v, opts)
 	if err != nil {
 		return nil, 0, err

@@ -106,6 +106,9 @@ func (l *VirtualLayer[T]) check() error {
 
 // Forward is as for [Layer.Forward].
 func (l *VirtualLayer[T]) Forward(ctx context.Context, dst, x Tensor[T], opts *ExactOptions) error {
+	if err := check.Context(ctx, pkg); err != nil {
+		return err
+	}
 	if l == nil {
 		return l.check()
 	}
@@ -114,7 +117,7 @@ func (l *VirtualLayer[T]) Forward(ctx context.Context, dst, x Tensor[T], opts *E
 
 // Step is as for [Layer.Step].
 func (l *VirtualLayer[T]) Step(ctx context.Context, dst, x Tensor[T], cache Cache[T]) error {
-	if err := cmp.Or(check.NotNil(pkg, "layer", l), check.NotNil(pkg, "cache", cache)); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), check.NotNil(pkg, "layer", l), check.NotNil(pkg, "cache", cache)); err != nil {
 		return err
 	}
 	return layerCall[T]{layer: &l.Physical, virtual: l, cache: cache}.run(ctx, dst, x)

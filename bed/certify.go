@@ -65,6 +65,9 @@ type Certificate struct {
 // for that. It cannot pass log(Inner+1), nor at a small order about
 // α/(1−α)·log(Outer). If opts is nil, defaults are used.
 func Certify(ctx context.Context, model *Model, opts *CertifyOptions) (*Certificate, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o := option.OrZero(opts)
 	e, err := newEstimator(model, GainOptions{
 		Criterion: Criterion{Alpha: o.Alpha, Method: Nested}, Outer: o.Outer, Inner: cmp.Or(o.Inner, 127),

@@ -67,6 +67,9 @@ type Rank struct {
 // method if the criterion is smooth and by Adam otherwise. These searches find
 // local optima.
 func Choose(ctx context.Context, model *Model, opts *ChooseOptions) (*Choice, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o := option.OrZero(opts)
 	e, err := newEstimator(model, GainOptions{Criterion: o.Criterion, Outer: o.Outer, Inner: o.Inner, Level: o.Level, Workers: o.Workers, Src: o.Src, Progress: o.Progress})
 	if err != nil {

@@ -145,6 +145,9 @@ type Gain struct {
 // in nats. Nested Monte Carlo takes time in proportion to Outer×Inner, and
 // stores only one pool of that table at a time. If opts is nil, defaults are used.
 func EstimateGain(ctx context.Context, model *Model, designs mat.Matrix, opts *GainOptions) (*Gain, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	e, flat, err := newExperiment(model, designs, opts)
 	if err != nil {
 		return nil, err

@@ -138,7 +138,7 @@ func (l *Loop) Posterior() *Samples {
 // its Candidates, or else 61 points: evenly spaced if the box is an interval,
 // and otherwise random.
 func (l *Loop) Next(ctx context.Context) ([]float64, error) {
-	if err := l.ready(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), l.ready()); err != nil {
 		return nil, err
 	}
 	e, posterior := l.estimator.quiet(l.estimator.workers), l.Posterior()
@@ -181,7 +181,7 @@ func (p *problem) propose(posterior *Samples, rng *rand.Rand) ([]float64, error)
 // sample, with resampling and Metropolis moves between them. A move takes time
 // in proportion to the particles times the rounds so far.
 func (l *Loop) Observe(ctx context.Context, design, outcome []float64) error {
-	if err := l.ready(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), l.ready()); err != nil {
 		return err
 	}
 	e := l.estimator

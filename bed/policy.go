@@ -105,6 +105,9 @@ func (e *Episode) open(ctx context.Context) error {
 
 // Next returns the design for the coming round.
 func (e *Episode) Next(ctx context.Context) ([]float64, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	if err := e.open(ctx); err != nil {
 		return nil, err
 	}
@@ -126,6 +129,9 @@ func (e *Episode) Next(ctx context.Context) ([]float64, error) {
 // Observe records a round, whose design need not be the one that Next gave.
 // It refuses values over a million standard deviations from those of training.
 func (e *Episode) Observe(ctx context.Context, design, outcome []float64) error {
+	if err := check.Context(ctx, pkg); err != nil {
+		return err
+	}
 	if err := e.open(ctx); err != nil {
 		return err
 	}

@@ -39,6 +39,9 @@ func newPlainExperiment(caller string, model *Model, designs mat.Matrix, opts *G
 // RadiusForOrder returns the radius ρ = (1−α)²·dI/dα to which the order α in
 // opts.Criterion.Alpha answers, for the experiment that runs every row of designs.
 func RadiusForOrder(ctx context.Context, model *Model, designs mat.Matrix, opts *GainOptions) (*Robustness, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	e, flat, err := newPlainExperiment("RadiusForOrder", model, designs, opts)
 	if err != nil {
 		return nil, err
@@ -54,6 +57,9 @@ func RadiusForOrder(ctx context.Context, model *Model, designs mat.Matrix, opts 
 // the gain that is sure if the truth lies within the radius of the model. It
 // does not use opts.Criterion.Alpha.
 func OrderForRadius(ctx context.Context, model *Model, designs mat.Matrix, radius float64, opts *GainOptions) (*Robustness, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	e, flat, err := newPlainExperiment("OrderForRadius", model, designs, opts)
 	if err := cmp.Or(err, check.NonNegative(pkg, "radius", radius)); err != nil {
 		return nil, err
@@ -120,6 +126,9 @@ func (e *estimator) guarantee(ctx context.Context, designs []float64, alpha, rad
 // a prior of [Samples]. Otherwise it weights opts.Outer draws from the prior, and
 // cannot pass the log of their number.
 func RealizedGain(ctx context.Context, model *Model, designs, outcomes mat.Matrix, opts *GainOptions) (quoin.Estimate, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return quoin.Estimate{}, err
+	}
 	e, flat, err := newPlainExperiment("RealizedGain", model, designs, opts)
 	if err != nil {
 		return quoin.Estimate{}, err
@@ -179,6 +188,9 @@ func (p *probe) logHistory(ctx context.Context, dst, scratch, thetas, designs, o
 // The result is exact for one design under Probabilities and a prior of
 // [Samples]. Otherwise it has opts.Outer points, each chosen among opts.Inner+1.
 func WorstCase(ctx context.Context, model *Model, designs mat.Matrix, opts *GainOptions) (*Samples, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	e, flat, err := newPlainExperiment("WorstCase", model, designs, opts)
 	if err != nil {
 		return nil, err

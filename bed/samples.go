@@ -194,7 +194,7 @@ func weightedQuantile(points []float64, dim int, weights []float64, p float64) [
 // loss is squared error. For exchangeable objects, logarithmic losses and a
 // Func of continuous actions, the minimum is a local one.
 func (s *Samples) BestAction(ctx context.Context, loss *Loss) (action []float64, risk float64, err error) {
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), check.NotEmpty(pkg, "the Samples", s.Dim())); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), check.NotEmpty(pkg, "the Samples", s.Dim())); err != nil {
 		return nil, 0, err
 	}
 	rule, err := newRule(loss, s.dim)

@@ -51,6 +51,9 @@ func (s *space) nextDesign(ctx context.Context, dst []float64, designer Designer
 // times cheaper. Of the criterion only Alpha and OmitTruth apply. Unless Workers
 // is 1, several goroutines call start at once.
 func EstimateSequential(ctx context.Context, model *Model, rounds int64, start func(rand.Source) (Designer, error), opts *GainOptions) (*Gain, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o := option.OrZero(opts)
 	e, err := newEstimator(model, o)
 	if err != nil {

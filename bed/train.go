@@ -96,6 +96,9 @@ type Training struct {
 //
 // A step whose loss or gradient is not finite is skipped, and 20 in a row are an error.
 func Train(ctx context.Context, model *Model, loss *Loss, rounds int64, opts *TrainOptions) (*Training, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	t, err := newTask(model, loss, rounds, option.OrZero(opts))
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
@@ -31,6 +32,9 @@ const (
 // more steps. Arms × labels² may be at most 2·10⁸ divided by the rows, or by
 // 16·features² if that is more. If opts is nil, defaults are used.
 func (c *Consultations) Fit(ctx context.Context, opts *OmnimechanismOptions) (*Omnimechanism, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	s, err := c.measure()
 	if err != nil {
 		return nil, err

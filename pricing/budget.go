@@ -48,6 +48,7 @@ type BudgetSplit struct {
 func (p *Population) SplitBudget(ctx context.Context, program Program, levers []Lever, budget float64, opts *AllocationOptions) (*BudgetSplit, error) {
 	parts := cmp.Or(option.OrZero(opts).Grid, 20)
 	if err := cmp.Or(
+		check.Context(ctx, pkg),
 		check.NotEmpty(pkg, "levers", len(levers)),
 		check.Limit(pkg, "the number of levers", 32, len(levers)),
 		checkAmount(pkg, "budget", budget),

@@ -95,7 +95,7 @@ type Response struct {
 // than BuyerOptions.MaxNodes, the call fails. The seller is played from its present
 // state, and is not changed. If opts is nil, defaults are used.
 func BestResponse(ctx context.Context, seller Seller, discount *Discount, value float64, opts *BuyerOptions) (*Response, error) {
-	if err := checkAmount(pkg, "value", value); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), checkAmount(pkg, "value", value)); err != nil {
 		return nil, err
 	}
 	g, err := newGame(ctx, seller, discount, []float64{value}, opts)

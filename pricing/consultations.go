@@ -132,6 +132,9 @@ func (c *Consultations) rows(ctx context.Context, want shape) ([]consultation, e
 // the arm that shows it than in the arm that does not. ai holds that answer for
 // each row. If opts is nil, defaults are used.
 func (c *Consultations) Impressionability(ctx context.Context, ai []int, shown, blind int, opts *OmnimechanismOptions) (quoin.Estimate, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return quoin.Estimate{}, err
+	}
 	o := option.OrZero(opts)
 	s, err := c.measure()
 	if err != nil {

@@ -60,7 +60,7 @@ type ContestDesign struct {
 // If opts is nil, defaults are used.
 func (c *Contest) Design(ctx context.Context, worth []float64, opts *ContestOptions) (*ContestDesign, error) {
 	o := option.OrZero(opts)
-	if err := c.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), c.check()); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(

@@ -148,6 +148,9 @@ type PolicyRisk struct {
 // seen. The standard errors take rows to be independent. If opts is nil,
 // defaults are used.
 func (m *Omnimechanism) Evaluate(ctx context.Context, log *Consultations, task Task, opts *OmnimechanismOptions) (*PolicyRisk, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	d, err := m.decider(task)
 	if err != nil {
 		return nil, err

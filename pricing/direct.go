@@ -23,6 +23,9 @@ type Direct struct {
 // Reveal returns the direct mechanism that gives each value its [BestResponse]
 // to the seller. If opts is nil, defaults are used.
 func Reveal(ctx context.Context, seller Seller, discount *Discount, values []float64, opts *BuyerOptions) (*Direct, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	g, err := newGame(ctx, seller, discount, values, opts)
 	if err != nil {
 		return nil, err
@@ -59,6 +62,9 @@ type Incentives struct {
 // discount. It takes time in proportion to the number of values times the
 // number of runs in all paths. If opts is nil, defaults are used.
 func (d *Direct) Check(ctx context.Context, discount *Discount, opts *BuyerOptions) (*Incentives, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o, err := opts.resolve(discount)
 	if err != nil {
 		return nil, err
@@ -80,6 +86,9 @@ func (d *Direct) Check(ctx context.Context, discount *Discount, opts *BuyerOptio
 // Types are often exactly indifferent between paths, so to get the same
 // revenues back, evaluate the seller with BuyerOptions.Exact.
 func (d *Direct) Mechanism(ctx context.Context, discount *Discount, opts *BuyerOptions) (*Mechanism, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	in, err := d.Check(ctx, discount, opts)
 	if err != nil {
 		return nil, err

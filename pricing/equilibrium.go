@@ -41,7 +41,7 @@ type Equilibrium struct {
 // Equilibrium returns the symmetric equilibrium, which is in closed form: within
 // a type, the cost of more effort equals the reward that it is expected to add.
 func (c *Contest) Equilibrium(ctx context.Context) (*Equilibrium, error) {
-	if err := c.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), c.check()); err != nil {
 		return nil, err
 	}
 	ranks := len(c.Clicks)

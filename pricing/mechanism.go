@@ -148,7 +148,7 @@ type rule interface {
 // If opts is nil, defaults are used.
 func NewMechanism(ctx context.Context, assumed *Discount, opts *MechanismOptions) (*Mechanism, error) {
 	o := option.OrZero(opts)
-	if err := cmp.Or(checkDiscount("assumed discount", assumed), o.check()); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), checkDiscount("assumed discount", assumed), o.check()); err != nil {
 		return nil, err
 	}
 	d := &design{kind: o.Rule, assumed: assumed, maxValue: cmp.Or(o.MaxValue, 1), factor: o.factor(assumed)}

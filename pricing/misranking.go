@@ -14,7 +14,7 @@ import (
 // the worse gets more yeses. A tie counts as half. It takes time in proportion
 // to levels × raters², which may be at most 10¹².
 func (s *Scales) Misranking(ctx context.Context) (float64, error) {
-	if err := s.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), s.check()); err != nil {
 		return 0, err
 	}
 	raters, levels := s.Yes.Dims()

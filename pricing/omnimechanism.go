@@ -124,6 +124,9 @@ func (m *Omnimechanism) Forecast(features []float64) ([]*mat.Dense, error) {
 // rows even the truth scores up to about 10, since hundreds of regions are
 // tried. If opts is nil, defaults are used.
 func (m *Omnimechanism) Audit(ctx context.Context, log *Consultations, opts *OmnimechanismOptions) (float64, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return 0, err
+	}
 	f, err := m.forecastAll(ctx, log, opts)
 	if err != nil {
 		return 0, err

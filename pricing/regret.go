@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"slices"
 
+	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -28,6 +29,9 @@ type WorstCase struct {
 // case. For short negotiations, BuyerOptions.Between finds it exactly.
 // If opts is nil, defaults are used.
 func WorstRegret(ctx context.Context, seller Seller, discount *Discount, values []float64, opts *BuyerOptions) (*WorstCase, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	g, err := newGame(ctx, seller, discount, values, opts)
 	if err != nil {
 		return nil, err

@@ -75,6 +75,7 @@ type ScaleOptions struct {
 func NewScales(ctx context.Context, levels, raters int, opts *ScaleOptions) (*Scales, error) {
 	o := option.OrZero(opts)
 	if err := cmp.Or(
+		check.Context(ctx, pkg),
 		check.AtLeast(pkg, "levels", levels, 2),
 		check.Positive(pkg, "raters", raters),
 		check.Within(pkg, "Design", int(o.Design), int(Steps), int(Linear)),

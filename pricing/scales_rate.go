@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/numeric"
 )
 
@@ -19,7 +20,7 @@ import (
 // with exposure g gets g·n ratings and is scored by their mean. Nil means equal
 // shares, and an exposure of 1.
 func (s *Scales) Rate(ctx context.Context, shares, exposure []float64) (quoin.Estimate, error) {
-	if err := s.check(); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), s.check()); err != nil {
 		return quoin.Estimate{}, err
 	}
 	raters, levels := s.Yes.Dims()

@@ -36,6 +36,9 @@ type Welfare struct {
 // Welfare evaluates a program, at its own capacity and at every other, in time
 // linear in the rows. If opts is nil, defaults are used.
 func (p *Population) Welfare(ctx context.Context, program Program, opts *AllocationOptions) (*Welfare, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	s, err := p.study(ctx, &program, opts)
 	if err != nil {
 		return nil, err
@@ -83,6 +86,9 @@ type Tradeoff struct {
 // Compare spends the same amount on each of two levers in turn. If opts is nil,
 // defaults are used.
 func (p *Population) Compare(ctx context.Context, program Program, first, second Lever, spend float64, opts *AllocationOptions) (*Tradeoff, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(check.NotNil(pkg, "first", first), check.NotNil(pkg, "second", second), checkScale(pkg, "spend", spend)); err != nil {
 		return nil, err
 	}
@@ -103,6 +109,7 @@ func (p *Population) Compare(ctx context.Context, program Program, first, second
 // If opts is nil, defaults are used.
 func (p *Population) AccessRatio(ctx context.Context, program Program, moreCapacity, moreRSquared float64, opts *AllocationOptions) (*Tradeoff, error) {
 	if err := cmp.Or(
+		check.Context(ctx, pkg),
 		program.check(),
 		check.Within(pkg, "moreCapacity", moreCapacity, 0, shareSlack-program.Capacity),
 		checkAmount(pkg, "moreRSquared", moreRSquared),

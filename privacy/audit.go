@@ -72,10 +72,13 @@ const (
 // not Gaussian even though that meets (ε, δ). The test is our own derivation.
 // If opts is nil, defaults are used.
 func Audit(ctx context.Context, claim Budget, run func(world int, src rand.Source) ([]float64, error), opts *AuditOptions) (*AuditResult, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	a := auditor{AuditOptions: option.OrZero(opts), run: run}
 	a.Runs, a.Level = cmp.Or(a.Runs, 50_000), cmp.Or(a.Level, 0.95)
 	claimed, err := claim.GDP()
-	err = cmp.Or(err, check.NotNil(pkg, "ctx", ctx), check.NotNil(pkg, "run", run), checkOptional("Src", a.Src),
+	err = cmp.Or(err, check.NotNil(pkg, "run", run), checkOptional("Src", a.Src),
 		check.AtLeast(pkg, "Runs", a.Runs, 2), check.Limit(pkg, "Runs", maxAuditRuns, max(a.Runs, 0)),
 		check.Between(pkg, "Level", a.Level, 0, 1), check.NonNegative(pkg, "Workers", a.Workers))
 	if err != nil {

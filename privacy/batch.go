@@ -33,6 +33,9 @@ type FitOptions struct {
 // then on ctx is ignored, so that a model that was paid for is not lost. If opts
 // is nil, defaults are used.
 func Fit(ctx context.Context, funding Funding, bounds Bounds, x mat.Matrix, y []float64, opts *FitOptions) (*Model, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o := option.OrZero(opts)
 	r, err := wrapRegression(newStream(funding, newRegressionDomain(bounds), Options{Horizon: 1, Neighbors: o.Neighbors, InsecureSrc: o.InsecureSrc}))
 	if err != nil {
@@ -54,7 +57,7 @@ func Fit(ctx context.Context, funding Funding, bounds Bounds, x mat.Matrix, y []
 // eachRecord calls add on every row. An empty table is no error, since under
 // AddRemove it is the neighbor of one that has a row.
 func eachRecord(ctx context.Context, d regressionDomain, x mat.Matrix, y []float64, progress func(quoin.Progress), add func([]float64, float64) error) error {
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), check.NotNil(pkg, "x", x)); err != nil {
+	if err := check.NotNil(pkg, "x", x); err != nil {
 		return err
 	}
 	rows, cols := x.Dims()
@@ -90,6 +93,9 @@ func eachRecord(ctx context.Context, d regressionDomain, x mat.Matrix, y []float
 // rounding error of the eigenvalue has no certified bound, and so it takes no
 // share of a [Ledger].
 func FitAdaSSP(ctx context.Context, budget Budget, bounds Bounds, x mat.Matrix, y []float64, opts *FitOptions) (*Model, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o, d := option.OrZero(opts), newRegressionDomain(bounds)
 	if o.Neighbors != AddRemove {
 		return nil, check.Errorf(pkg, quoin.ErrOutOfRange, "Neighbors is %v, and AdaSSP is calibrated only for AddRemove", o.Neighbors)

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/testenv"
 )
 
 func TestFitIsARegressionOfOneStep(t *testing.T) {
@@ -28,9 +29,7 @@ func TestFitChargesOnlyForAModel(t *testing.T) {
 	fit := func(ctx context.Context, y []float64) error {
 		return errorOf(Fit(ctx, l.Share("model", 0.6), unitBounds(2), x, y, nil))
 	}
-	canceled, cancel := context.WithCancel(t.Context())
-	cancel()
-	wantError(t, "cancellation", fit(canceled, y), context.Canceled)
+	wantError(t, "cancellation", fit(testenv.EndsAtEntry(), y), context.Canceled)
 	wantError(t, "a bad last row", fit(t.Context(), append(slices.Clone(y[:9]), math.NaN())), quoin.ErrNotFinite)
 	ok(fit(t.Context(), y))
 	wantError(t, "a second fit", fit(t.Context(), y), quoin.ErrInfeasible)

@@ -92,7 +92,7 @@ func Monoculture(ctx context.Context, learn Learner, x mat.Matrix, labels []bool
 	m := monoculture{MonocultureOptions: option.OrZero(opts), learn: learn, k: k}
 	m.Samples, m.SampleSize = cmp.Or(m.Samples, 200), cmp.Or(m.SampleSize, len(labels))
 	m.Runs, m.Level = cmp.Or(m.Runs, k), cmp.Or(m.Level, 0.95)
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), m.validate(x, labels)); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), m.validate(x, labels)); err != nil {
 		return nil, err
 	}
 	m.setPopulation(x, labels)

@@ -51,11 +51,14 @@ type trial struct {
 // two cuts are on the spread, and nil is its tertiles. Targets, if there were any,
 // are the bootstrap's clusters. If opts is nil, defaults are used.
 func (r *DisagreementResult) Calibrate(ctx context.Context, outcomes, cuts []float64, opts *BootstrapOptions) (*Calibration, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	if r == nil || r.panel == nil || len(r.Tiers) != len(r.Spreads) || r.targets != nil && len(r.targets) != len(r.Tiers) {
 		return nil, check.Errorf(pkg, quoin.ErrShape, "the result is nil, or not as Disagreement returned it")
 	}
 	bootstrap, err := newResampler(option.OrZero(opts))
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), err, check.Len(pkg, "outcomes", len(outcomes), len(r.Tiers)), check.Each(pkg, "outcomes", outcomes, boundedOrFailed)); err != nil {
+	if err := cmp.Or(err, check.Len(pkg, "outcomes", len(outcomes), len(r.Tiers)), check.Each(pkg, "outcomes", outcomes, boundedOrFailed)); err != nil {
 		return nil, err
 	}
 	trials, clusters, err := r.trials(ctx, outcomes)

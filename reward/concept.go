@@ -104,12 +104,15 @@ type ConceptDetector struct {
 // SuperActivator is max pooling with another rule for the threshold, so expect
 // the two to be close.
 func NewConceptDetector(ctx context.Context, training, calibration []Sample, opts *ConceptOptions) (*ConceptDetector, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o := option.OrZero(opts)
 	if len(o.Tails) == 0 {
 		o.Tails = []float64{0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95}
 	}
 	if err := cmp.Or(
-		check.NotNil(pkg, "ctx", ctx), check.NotEmpty(pkg, "calibration", len(calibration)),
+		check.NotEmpty(pkg, "calibration", len(calibration)),
 		check.Within(pkg, "Pooling", o.Pooling, SuperActivator, LastToken), check.Limit(pkg, "the number of Tails", 1000, len(o.Tails)),
 		check.Each(pkg, "Tails", o.Tails, func(pkg, name string, x float64) error { return check.Within(pkg, name, x, 0, 1) }),
 	); err != nil {

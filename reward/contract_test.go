@@ -17,6 +17,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/testenv"
 )
 
 // A hugeMatrix has a size and no elements.
@@ -219,12 +220,10 @@ func TestCancellationAndPanics(t *testing.T) {
 			must(call(t.Context(), 2, func(quoin.Progress) { panic("from the callback") }))
 		}()
 	}
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	x := normals(seeded(1), 5, 3)
+	ending, x := testenv.EndsAtEntry, normals(seeded(1), 5, 3)
 	for i, err := range []error{
-		errOf(Disagreement(ctx, x, threeOracles, nil)), errOf(ExpectedEnergy(ctx, x, x, Kernel{ReLU: true}, Kernel{ReLU: true}, 1)),
-		errOf(NewConceptDetector(ctx, nil, []Sample{{Activations: [][]float64{{1}}}}, nil)),
+		errOf(Disagreement(ending(), x, threeOracles, nil)), errOf(ExpectedEnergy(ending(), x, x, Kernel{ReLU: true}, Kernel{ReLU: true}, 1)),
+		errOf(NewConceptDetector(ending(), nil, []Sample{{Activations: [][]float64{{1}}}}, nil)),
 	} {
 		if !errors.Is(err, context.Canceled) {
 			t.Errorf("call %d gives %v when canceled", i, err)

@@ -109,10 +109,13 @@ type DisagreementResult struct {
 // oracles, and at most 2²⁶ elements. Higher is better, and NaN is a failure to
 // score. The order of rows does not matter. If opts is nil, defaults are used.
 func Disagreement(ctx context.Context, scores mat.Matrix, oracles []Oracle, opts *DisagreementOptions) (*DisagreementResult, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o := option.OrZero(opts)
 	table, err := checkedView("scores", scores, 1<<26, boundedOrFailed)
 	res := &DisagreementResult{passMark: *cmp.Or(o.PassMark, new(0.5))}
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), err, check.Len(pkg, "oracles", len(oracles), table.Cols), check.Finite(pkg, "PassMark", res.passMark)); err != nil {
+	if err := cmp.Or(err, check.Len(pkg, "oracles", len(oracles), table.Cols), check.Finite(pkg, "PassMark", res.passMark)); err != nil {
 		return nil, err
 	}
 	p, err := newPanel(oracles, o.OptimizedAgainst)

@@ -95,8 +95,11 @@ func (k Kernel) row(dst, x []float64, points linalg.Matrix[float64]) error {
 //
 // For n rows seen, at most 8192, it takes O(n³) once and O(n²) a query.
 func ExpectedEnergy(ctx context.Context, seen, queries mat.Matrix, target, predictor Kernel, penalty float64) ([]float64, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	asked, err := checkedView("queries", queries, 1<<28, bounded)
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), err, target.check("target"), predictor.check("predictor"), check.NonNegative(pkg, "penalty", penalty)); err != nil {
+	if err := cmp.Or(err, target.check("target"), predictor.check("predictor"), check.NonNegative(pkg, "penalty", penalty)); err != nil {
 		return nil, err
 	}
 	var points linalg.Matrix[float64]

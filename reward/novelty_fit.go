@@ -95,6 +95,9 @@ func (o *NoveltyOptions) resolve() error {
 // Inputs are at most 16,384 wide, and the sample holds at most 2²⁸ numbers. If
 // opts is nil, defaults are used.
 func NewNovelty(ctx context.Context, sample mat.Matrix, opts *NoveltyOptions) (*Novelty, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	recipe, err := newNoveltyRecipe(ctx, sample, option.OrZero(opts))
 	if err != nil {
 		return nil, err
@@ -105,6 +108,9 @@ func NewNovelty(ctx context.Context, sample mat.Matrix, opts *NoveltyOptions) (*
 // FitNovelty is [NewNovelty], and then learns the sample, so that other inputs
 // can be scored against it.
 func FitNovelty(ctx context.Context, sample mat.Matrix, opts *NoveltyOptions) (*Novelty, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	recipe, err := newNoveltyRecipe(ctx, sample, option.OrZero(opts))
 	if err != nil {
 		return nil, err
@@ -136,7 +142,7 @@ const (
 
 func newNoveltyRecipe(ctx context.Context, sample mat.Matrix, o NoveltyOptions) (r *noveltyRecipe, err error) {
 	_, width, err := shape("sample", sample, 1<<28)
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), err, check.Limit(pkg, "the width of sample", maxInputWidth, width), o.resolve()); err != nil {
+	if err := cmp.Or(err, check.Limit(pkg, "the width of sample", maxInputWidth, width), o.resolve()); err != nil {
 		return nil, err
 	}
 	r = &noveltyRecipe{NoveltyOptions: o, sample: view(sample), seed: parallel.NewSeed(o.Src)}

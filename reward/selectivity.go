@@ -86,6 +86,9 @@ type SelectivityResult struct {
 // times thresholds. The order of candidates does not matter. If opts is nil,
 // defaults are used.
 func Selectivity(ctx context.Context, onTarget []float64, offTarget mat.Matrix, better Direction, opts *SelectivityOptions) (*SelectivityResult, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o := option.OrZero(opts)
 	if len(o.Thresholds) == 0 {
 		o.Thresholds = []float64{0, 1}
@@ -94,7 +97,7 @@ func Selectivity(ctx context.Context, onTarget []float64, offTarget mat.Matrix, 
 		return nil, check.Errorf(pkg, quoin.ErrOutOfRange, "better is %v, want LowerIsBetter or HigherIsBetter", better)
 	}
 	off, err := checkedView("offTarget", offTarget, 1<<26/int64(len(o.Thresholds)), boundedOrFailed)
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), err, check.Len(pkg, "onTarget", len(onTarget), off.Rows),
+	if err := cmp.Or(err, check.Len(pkg, "onTarget", len(onTarget), off.Rows),
 		check.Each(pkg, "onTarget", onTarget, boundedOrFailed), o.resolve(1+off.Cols)); err != nil {
 		return nil, err
 	}

@@ -119,7 +119,7 @@ type LiftResult struct {
 func StateLift(ctx context.Context, steps Steps, opts *LiftOptions) (*LiftResult, error) {
 	o := option.OrZero(opts)
 	permutations := *cmp.Or(o.Permutations, new(199))
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), steps.check(), check.Within(pkg, "Permutations", permutations, 0, 100_000)); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), steps.check(), check.Within(pkg, "Permutations", permutations, 0, 100_000)); err != nil {
 		return nil, err
 	}
 	bootstrap, err := newResampler(BootstrapOptions{o.Draws, o.Level, o.Workers, o.Src, o.Progress})

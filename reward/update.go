@@ -83,7 +83,8 @@ type UpdateResult struct {
 // are used.
 func UpdateGeometry[T float64 | float32 | uint16](ctx context.Context, before, after []T, cols int, opts *UpdateOptions) (*UpdateResult, error) {
 	if err := cmp.Or(
-		check.NotNil(pkg, "ctx", ctx), check.NotEmpty(pkg, "before", len(before)), check.Len(pkg, "after", len(after), len(before)),
+		check.Context(ctx, pkg),
+		check.NotEmpty(pkg, "before", len(before)), check.Len(pkg, "after", len(after), len(before)),
 		check.Limit(pkg, "the number of weights", 1<<28, len(before)), check.Positive(pkg, "cols", cols),
 	); err != nil {
 		return nil, err

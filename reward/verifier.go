@@ -95,7 +95,7 @@ type Distortion struct {
 // It takes at most 2²⁴ items, 100 systems and 1000 slices. The order of items
 // does not matter, if their clusters are named. If opts is nil, defaults are used.
 func ProfileVerifier(ctx context.Context, items []Judgment, opts *BootstrapOptions) (*Profile, error) {
-	if err := cmp.Or(check.NotNil(pkg, "ctx", ctx), checkJudgments(items)); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), checkJudgments(items)); err != nil {
 		return nil, err
 	}
 	bootstrap, err := newResampler(option.OrZero(opts))
@@ -195,7 +195,7 @@ func named(names []string, profiles []*Profile) map[string]*Profile {
 // verifiers on the same clusters. The Denominator of a difference is the smaller
 // of the two. Both must come straight from [ProfileVerifier].
 func (p *Profile) Minus(ctx context.Context, other *Profile) (*Profile, error) {
-	if err := check.NotNil(pkg, "ctx", ctx); err != nil {
+	if err := check.Context(ctx, pkg); err != nil {
 		return nil, err
 	}
 	if p == nil || other == nil || p.tallies == nil || other.tallies == nil {

@@ -106,6 +106,9 @@ type Allocation struct {
 // O(questions·settings) whatever the budget, and [Allocation.UpperBound] certifies
 // its answer. If opts is nil, defaults are used.
 func (t Trials) Allocate(ctx context.Context, budget int, opts *AllocateOptions) (*Allocation, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	questions, settings, err := t.dims(1)
 	if err != nil {
 		return nil, err

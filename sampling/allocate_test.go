@@ -255,6 +255,6 @@ func TestTrialsBadInput(t *testing.T) {
 	if a := must(good.Allocate(ctx, 100, nil)); a.UnbiasedRate.Defined {
 		t.Errorf("100 samples were scored from 20: %v", a.UnbiasedRate)
 	}
-	wantError(t, errorOf(good.Allocate(canceled(), 4, nil)), context.Canceled, "")
-	wantError(t, errorOf(good.Recommend(canceled(), []int{4}, nil)), context.Canceled, "")
+	wantError(t, errorOf(good.Allocate(testenv.EndsAtEntry(), 4, nil)), context.Canceled, "")
+	wantError(t, errorOf(good.Recommend(testenv.EndsAtEntry(), []int{4}, nil)), context.Canceled, "")
 }

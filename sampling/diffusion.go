@@ -111,6 +111,9 @@ type DiffusionResult struct {
 // waits for it to return. Its error or non-finite output stops the run with an
 // error that names the step. If opts is nil, defaults are used.
 func (d Diffusion) Sample(ctx context.Context, count int, opts *DiffusionOptions) (*DiffusionResult, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	r := diffusionRun{Diffusion: d, DiffusionOptions: option.OrZero(opts)}
 	if err := r.prepare(ctx, count); err != nil {
 		return nil, err

@@ -294,9 +294,9 @@ func TestDiffusionBadInput(t *testing.T) {
 	}
 	wantError(t, errorOf(good.Sample(ctx, 1, &DiffusionOptions{Perturb: func(_ *mat.Dense, step int) error { return map[int]error{3: fault}[step] }})), fault, "step 3")
 	wantError(t, errorOf(good.Sample(ctx, math.MaxInt, nil)), quoin.ErrTooLarge, "count")
-	wantError(t, errorOf(good.Sample(canceled(), 1, nil)), context.Canceled, "")
-	wantError(t, errorOf(NewGaussianMixture(canceled(), NoiseGrid{}, nil, one, unit)), context.Canceled, "")
-	wantError(t, errorOf(smallTimeNetwork(canceled())), context.Canceled, "")
+	wantError(t, errorOf(good.Sample(testenv.EndsAtEntry(), 1, nil)), context.Canceled, "")
+	wantError(t, errorOf(NewGaussianMixture(testenv.EndsAtEntry(), NoiseGrid{}, nil, one, unit)), context.Canceled, "")
+	wantError(t, errorOf(smallTimeNetwork(testenv.EndsAtEntry())), context.Canceled, "")
 	wantRefused(t, errorOf((*GaussianMixture)(nil).Diffusion().Sample(ctx, 1, nil)), "Dim")
 	wantRefused(t, errorOf(NewGaussianMixture(t.Context(), NoiseGrid{}, nil, nil, nil)), "means")
 	wantRefused(t, errorOf(NewGaussianMixture(t.Context(), NoiseGrid{}, []float64{0}, one, unit)), "weights")

@@ -1,7 +1,6 @@
 package sampling
 
 import (
-	"context"
 	"encoding/csv"
 	"errors"
 	"math"
@@ -87,10 +86,4 @@ func wantRefused(t testing.TB, err error, text string) {
 		}
 	}
 	wantError(t, err, quoin.ErrOutOfRange, text)
-}
-
-func canceled() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
 }

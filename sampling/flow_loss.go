@@ -93,6 +93,9 @@ func (f Flow) symbolShares(data []Sequence) []float64 {
 // Times are stratified, so the Monte Carlo errors are on the high side.
 // If opts is nil, defaults are used.
 func (f Flow) Loss(ctx context.Context, data []Sequence, opts *LossOptions) (*Loss, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o, err := opts.resolve()
 	if err = cmp.Or(err, f.validate(), f.checkData(data)); err != nil {
 		return nil, err

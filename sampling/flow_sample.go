@@ -67,6 +67,9 @@ type FlowResult struct {
 // from the model stops the run with an error that names the step. If opts is nil,
 // defaults are used.
 func (f Flow) Sample(ctx context.Context, count int, opts *FlowOptions) (*FlowResult, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	r := flowRun{flowAsker: flowAsker{Flow: f}, FlowOptions: option.OrZero(opts)}
 	r.Steps, r.MaxLength = cmp.Or(r.Steps, 100), cmp.Or(r.MaxLength, maxLength)
 	err := cmp.Or(f.validate(), checkCount("count", count, 1<<24), checkCount("Steps", r.Steps, maxSamples),

@@ -296,7 +296,7 @@ func TestFlowBadInput(t *testing.T) {
 	wantRefused(t, errorOf(TrainFlow(ctx, corpus, math.MaxInt, nil)), "Symbols")
 	wantRefused(t, errorOf(TrainFlow(ctx, corpus, 2, &TrainOptions{MaxLength: new(3)})), "MaxLength")
 	wantRefused(t, errorOf(TrainFlow(ctx, []Sequence{{Vectors: [][]float64{{1}, {math.Inf(1)}}}}, 0, nil)), "Vectors[1]")
-	for _, err := range []error{errorOf(good.Sample(canceled(), 1, nil)), errorOf(good.Loss(canceled(), corpus, nil)), errorOf(TrainFlow(canceled(), corpus, 2, nil))} {
+	for _, err := range []error{errorOf(good.Sample(testenv.EndsAtEntry(), 1, nil)), errorOf(good.Loss(testenv.EndsAtEntry(), corpus, nil)), errorOf(TrainFlow(testenv.EndsAtEntry(), corpus, 2, nil))} {
 		wantError(t, err, context.Canceled, "")
 	}
 }

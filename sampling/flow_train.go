@@ -24,6 +24,9 @@ const (
 // is the size of the alphabet, or 0 for plain vectors. Vectors should have about
 // unit scale. If opts is nil, defaults are used.
 func TrainFlow(ctx context.Context, data []Sequence, symbols int, opts *TrainOptions) (*FlowNetwork, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o, err := opts.resolve(2500, 32, 64)
 	if err != nil {
 		return nil, err

@@ -97,6 +97,9 @@ func (m Masked) corrupt(tokens, free []int, estimator Estimator, rng *rand.Rand)
 // its prompt. That bounds their negative log-likelihood from above, and equals it
 // for an exact denoiser. If opts is nil, defaults are used.
 func (m Masked) Loss(ctx context.Context, data [][]int, opts *LossOptions) (*Loss, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	free, layoutErr := m.free()
 	o, err := opts.resolve()
 	if err = cmp.Or(layoutErr, err, o.Estimator.validate(), check.NotNil(pkg, "Denoise", m.Denoise), check.NotEmpty(pkg, "data", len(data))); err != nil {

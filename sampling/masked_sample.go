@@ -68,6 +68,9 @@ type MaskedOptions struct {
 // non-finite logit from the model stops the run with an error that names the step.
 // If opts is nil, defaults are used.
 func (m Masked) Sample(ctx context.Context, tokens []int, opts *MaskedOptions) ([]int, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	free, err := m.free()
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/nn"
+	"github.com/quoin/quoin/internal/testenv"
 )
 
 var schedules = []MaskSchedule{{}, {Cosine: true}, {Power: 2}, {SigmaMin: 0.01, SigmaMax: 5}}
@@ -193,8 +194,8 @@ func TestMaskedBadInput(t *testing.T) {
 	wantRefused(t, errorOf(m.Corrupt(tokens, 3, nil)), "Estimator")
 	wantRefused(t, errorOf(m.MixtureDenoiser(nil, nil)), "chances")
 	wantRefused(t, errorOf(m.Schedule.At(2)), "t is 2")
-	wantError(t, errorOf(m.Sample(canceled(), nil, nil)), context.Canceled, "")
-	wantError(t, errorOf(m.Loss(canceled(), [][]int{tokens}, nil)), context.Canceled, "")
+	wantError(t, errorOf(m.Sample(testenv.EndsAtEntry(), nil, nil)), context.Canceled, "")
+	wantError(t, errorOf(m.Loss(testenv.EndsAtEntry(), [][]int{tokens}, nil)), context.Canceled, "")
 	m.Denoise = func([][]float32, []int, float64) error { return fault }
 	wantError(t, errorOf(m.Sample(ctx, nil, &MaskedOptions{Steps: 1})), fault, "step 0")
 }

@@ -45,6 +45,9 @@ type densityTable = linalg.Matrix[float64]
 // NewGaussianMixture takes a row of means and a positive semidefinite covariance
 // for each component, in at most 1,024 dimensions. Nil weights are equal.
 func NewGaussianMixture(ctx context.Context, grid NoiseGrid, weights []float64, means mat.Matrix, covariances []mat.Symmetric) (*GaussianMixture, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	_, alphaBar, err := grid.Resolve()
 	if err = cmp.Or(err, check.Matrix(pkg, "means", means)); err != nil {
 		return nil, err

@@ -40,6 +40,9 @@ type Recommendation struct {
 // their training questions. A budget above any cell's Samples cannot be scored
 // without bias, and is an error. If opts is nil, defaults are used.
 func (t Trials) Recommend(ctx context.Context, budgets []int, opts *AllocateOptions) ([]Recommendation, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	questions, settings, err := t.dims(1)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,9 @@ type TimeNetwork struct {
 // TrainTimeNetwork learns to tell the steps of a grid apart from freshly noised
 // rows of data, which should have about unit scale. If opts is nil, defaults are used.
 func TrainTimeNetwork(ctx context.Context, grid NoiseGrid, data mat.Matrix, opts *TrainOptions) (*TimeNetwork, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	_, alphaBar, gridErr := grid.Resolve()
 	o, err := opts.resolve(3000, 128, 128)
 	if err = cmp.Or(err, gridErr, check.Matrix(pkg, "data", data)); err != nil {

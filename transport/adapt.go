@@ -61,6 +61,9 @@ const (
 // Sources go unused for free, and each target has a price for staying unknown.
 // If opts is nil, defaults are used.
 func Adapt(ctx context.Context, source, target mat.Matrix, sourceLabels []int, opts *AdaptOptions) (*Labeling, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	o, price := option.OrZero(opts), 0.35
 	if o.Price != nil {
 		price = *o.Price

@@ -56,6 +56,9 @@ const maxPrincipalAxes = 5
 // Prices, a budget or a rebate let outliers go unmatched. If opts is nil,
 // defaults are used.
 func Align(ctx context.Context, problem Problem, opts *AlignOptions) (*Alignment, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	a, err := newAligner(problem, option.OrZero(opts))
 	if err != nil {
 		return nil, err

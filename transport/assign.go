@@ -29,6 +29,9 @@ type Assignment struct {
 // A side may be empty, as when a frame has no detections, if the cost is a
 // [Sparse] or a [RowFunc]. If opts is nil, defaults are used.
 func Assign(ctx context.Context, problem Problem, opts *Options) (*Assignment, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	if problem.SourceMass != nil || problem.TargetMass != nil {
 		return nil, check.Errorf(pkg, quoin.ErrOutOfRange, "masses are set, want nil for an assignment")
 	}

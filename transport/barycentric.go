@@ -26,6 +26,9 @@ type Map struct {
 // NewMap returns the barycentric map of any plan between two clouds, which hold
 // one point a row.
 func NewMap(ctx context.Context, source, target, plan mat.Matrix) (*Map, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	n, m, axes, err := checkClouds(source, target)
 	if err != nil {
 		return nil, err
@@ -62,6 +65,9 @@ func NewMap(ctx context.Context, source, target, plan mat.Matrix) (*Map, error) 
 // Apply moves new points, one a row, each as its nearest matched source moves.
 // If no source is matched, no point moves.
 func (m *Map) Apply(ctx context.Context, points mat.Matrix) (*mat.Dense, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	if m == nil || m.Moved == nil {
 		return nil, check.NotEmpty(pkg, "map", 0)
 	}
@@ -115,7 +121,7 @@ const mostOfIt = 0.5 + 1e-9
 // its mass matched is [Unknown]. Labels are not negative, and targetMass is that
 // of the [Problem], so nil means equal masses with a total of 1.
 func TransferLabels(ctx context.Context, plan mat.Matrix, sourceLabels []int, targetMass []float64) ([]int, error) {
-	if err := check.NotNil(pkg, "plan", plan); err != nil {
+	if err := cmp.Or(check.Context(ctx, pkg), check.NotNil(pkg, "plan", plan)); err != nil {
 		return nil, err
 	}
 	n, m := plan.Dims()

@@ -62,6 +62,9 @@ type Certificate struct {
 // The tolerances grow with the potentials, so a certificate says little about
 // costs far smaller than those. If opts is nil, defaults are used.
 func Certify(ctx context.Context, problem Problem, plan mat.Matrix, sourcePotential, targetPotential []float64, opts *CertifyOptions) (*Certificate, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	in, err := problem.open()
 	if err != nil {
 		return nil, err

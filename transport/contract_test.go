@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/testenv"
 )
 
 func errorOf[T any](_ T, err error) error { return err }
@@ -83,24 +84,24 @@ func TestEveryCostIsChecked(t *testing.T) {
 }
 
 // takesCloud holds every entry point that takes points, with x in their place.
-func takesCloud(ctx context.Context, x mat.Matrix) map[string]error {
+func takesCloud(ctx func() context.Context, x mat.Matrix) map[string]error {
 	y, plan := mat.NewDense(2, 2, []float64{1, 0, 0, 1}), mat.NewDense(2, 2, filled(4, 0.25))
 	p := Problem{Cost: Points{Source: x, Target: y}}
 	return map[string]error{
-		"Solve":              errorOf(Solve(ctx, p, nil)),
-		"Assign":             errorOf(Assign(ctx, p, nil)),
-		"Sinkhorn":           errorOf(Sinkhorn(ctx, p, nil)),
-		"SinkhornDivergence": errorOf(SinkhornDivergence(ctx, p, nil)),
-		"CostQuantile":       errorOf(p.CostQuantile(ctx, 0.5)),
-		"Align":              errorOf(Align(ctx, p, nil)),
-		"AlignPlan":          errorOf(AlignPlan(ctx, x, y, plan, nil)),
-		"Sliced":             errorOf(Sliced(ctx, x, y, nil, nil, 2, nil)),
-		"NewMap":             errorOf(NewMap(ctx, x, y, plan)),
-		"Map.Apply":          errorOf(must(NewMap(context.Background(), y, y, plan)).Apply(ctx, x)),
-		"FindPositives":      errorOf(FindPositives(ctx, x, y, 1, nil, nil)),
-		"Adapt":              errorOf(Adapt(ctx, x, y, []int{0, 1}, nil)),
-		"ScoreNeighbors":     errorOf(ScoreNeighbors(ctx, x, []float64{0, 1}, 1)),
-		"SinkhornPlan.Apply": errorOf(must(Sinkhorn(context.Background(), Problem{Cost: Dense{y}}, nil)).Plan.Apply(ctx, x)),
+		"Solve":              errorOf(Solve(ctx(), p, nil)),
+		"Assign":             errorOf(Assign(ctx(), p, nil)),
+		"Sinkhorn":           errorOf(Sinkhorn(ctx(), p, nil)),
+		"SinkhornDivergence": errorOf(SinkhornDivergence(ctx(), p, nil)),
+		"CostQuantile":       errorOf(p.CostQuantile(ctx(), 0.5)),
+		"Align":              errorOf(Align(ctx(), p, nil)),
+		"AlignPlan":          errorOf(AlignPlan(ctx(), x, y, plan, nil)),
+		"Sliced":             errorOf(Sliced(ctx(), x, y, nil, nil, 2, nil)),
+		"NewMap":             errorOf(NewMap(ctx(), x, y, plan)),
+		"Map.Apply":          errorOf(must(NewMap(context.Background(), y, y, plan)).Apply(ctx(), x)),
+		"FindPositives":      errorOf(FindPositives(ctx(), x, y, 1, nil, nil)),
+		"Adapt":              errorOf(Adapt(ctx(), x, y, []int{0, 1}, nil)),
+		"ScoreNeighbors":     errorOf(ScoreNeighbors(ctx(), x, []float64{0, 1}, 1)),
+		"SinkhornPlan.Apply": errorOf(must(Sinkhorn(context.Background(), Problem{Cost: Dense{y}}, nil)).Plan.Apply(ctx(), x)),
 	}
 }
 
@@ -116,14 +117,14 @@ func TestBadClouds(t *testing.T) {
 		quoin.ErrTooLarge:  {phantom{}},
 	} {
 		for _, x := range clouds {
-			for name, err := range takesCloud(t.Context(), x) {
+			for name, err := range takesCloud(t.Context, x) {
 				if !errors.Is(err, kind) {
 					t.Errorf("%s(%v): error is %v, want %v", name, x, err, kind)
 				}
 			}
 		}
 	}
-	for name, err := range takesCloud(t.Context(), mat.NewDense(2, 2, []float64{1e308, -1e308, -1e308, 1e308})) {
+	for name, err := range takesCloud(t.Context, mat.NewDense(2, 2, []float64{1e308, -1e308, -1e308, 1e308})) {
 		if err != nil && !errors.Is(err, quoin.ErrOutOfRange) || err == nil && strings.Contains("Solve Align AlignPlan Sliced", name) {
 			t.Errorf("%s: error is %v for huge coordinates", name, err)
 		}
@@ -243,14 +244,12 @@ func TestWorkersAndInputsAreUntouched(t *testing.T) {
 
 func TestCancellation(t *testing.T) {
 	before := runtime.NumGoroutine()
-	stopped, stop := context.WithCancel(t.Context())
-	stop()
-	for name, err := range takesCloud(stopped, mat.NewDense(2, 2, []float64{1, 2, 3, 5})) {
+	for name, err := range takesCloud(testenv.EndsAtEntry, mat.NewDense(2, 2, []float64{1, 2, 3, 5})) {
 		if !errors.Is(err, context.Canceled) {
 			t.Errorf("%s: error is %v after cancellation", name, err)
 		}
 	}
-	wantError(t, errorOf(Line(stopped, []float64{0}, []float64{1}, nil, nil, 1)), context.Canceled)
+	wantError(t, errorOf(Line(testenv.EndsAtEntry(), []float64{0}, []float64{1}, nil, nil, 1)), context.Canceled)
 
 	x, y := random(600, 3, seeded(1).Float64), random(600, 3, seeded(2).Float64)
 	p := Problem{Cost: Points{Source: x, Target: y}}

@@ -38,6 +38,9 @@ type Divergence struct {
 // The problem must be balanced, and its cost must be [Points]. If opts is nil,
 // defaults are used.
 func SinkhornDivergence(ctx context.Context, problem Problem, opts *SinkhornOptions) (*Divergence, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	points, err := problem.points()
 	if err != nil {
 		return nil, err

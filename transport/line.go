@@ -22,6 +22,7 @@ type LineResult struct {
 // least 1. Masses are as in a balanced [Problem], and may be nil.
 func Line(ctx context.Context, x, y, xMass, yMass []float64, power float64) (*LineResult, error) {
 	if err := cmp.Or(
+		check.Context(ctx, pkg),
 		check.NotEmpty(pkg, "x", len(x)), check.NotEmpty(pkg, "y", len(y)), checkDims(len(x), len(y)),
 		check.Each(pkg, "x", x, check.Finite), check.Each(pkg, "y", y, check.Finite),
 	); err != nil {

@@ -33,6 +33,9 @@ type Labeling struct {
 // 0.2, as prices near 1 overwhelm the distances. Nil means all 0. If opts is nil,
 // defaults are used.
 func FindPositives(ctx context.Context, labeled, unlabeled mat.Matrix, expected float64, prices []float64, opts *Options) (*Labeling, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	n, m, axes, err := checkClouds(labeled, unlabeled)
 	if err := cmp.Or(err, check.Within(pkg, "expected positives", expected, 0, float64(m))); err != nil {
 		return nil, err

@@ -35,6 +35,9 @@ type Alignment struct {
 // least squared distance under a known plan between two clouds. Of opts, which
 // may be nil, it uses only Reflect.
 func AlignPlan(ctx context.Context, source, target, plan mat.Matrix, opts *AlignOptions) (*Alignment, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	n, m, axes, err := checkClouds(source, target)
 	if err != nil {
 		return nil, err

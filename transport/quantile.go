@@ -18,6 +18,9 @@ const quantilePairs = 1 << 20
 // neighbors, as a scale for prices. It is exact up to 2²⁰ pairs. Beyond that it
 // takes a fixed pseudo-random sample of about that many. It reads only p.Cost.
 func (p Problem) CostQuantile(ctx context.Context, q float64) (float64, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return 0, err
+	}
 	c, err := openCost(p.Cost)
 	if err := cmp.Or(err, check.Within(pkg, "quantile", q, 0, 1)); err != nil {
 		return 0, err

@@ -75,6 +75,9 @@ func ScoreConfidence(posteriors mat.Matrix) ([]float64, error) {
 // ScoreNeighbors smooths the scores of points, one a row: each becomes the mean
 // over the k points nearest to it in Euclidean distance, itself included.
 func ScoreNeighbors(ctx context.Context, points mat.Matrix, scores []float64, k int) ([]float64, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	return scoreNeighbors(ctx, points, scores, k, 0)
 }
 

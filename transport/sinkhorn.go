@@ -78,6 +78,9 @@ type SinkhornResult struct {
 // memory. At the limit of sweeps the error wraps [quoin.ErrNotConverged]. If
 // opts is nil, defaults are used.
 func Sinkhorn(ctx context.Context, problem Problem, opts *SinkhornOptions) (*SinkhornResult, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	in, err := problem.openUnbalanced()
 	if err != nil {
 		return nil, err

@@ -50,11 +50,17 @@ func (p *SinkhornPlan) T() mat.Matrix { return mat.Transpose{Matrix: p} }
 
 // Apply returns P·values, for values with a row for each target.
 func (p *SinkhornPlan) Apply(ctx context.Context, values mat.Matrix) (*mat.Dense, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	return p.apply(ctx, sources, values)
 }
 
 // ApplyTranspose returns Pᵀ·values, for values with a row for each source.
 func (p *SinkhornPlan) ApplyTranspose(ctx context.Context, values mat.Matrix) (*mat.Dense, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	return p.apply(ctx, targets, values)
 }
 

@@ -51,6 +51,9 @@ type SlicedResult struct {
 // their projections on many directions. Time and memory grow linearly with the
 // points. Masses may be nil. If opts is nil, defaults are used.
 func Sliced(ctx context.Context, x, y mat.Matrix, xMass, yMass []float64, power float64, opts *SlicedOptions) (*SlicedResult, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	n, m, axes, err := checkClouds(x, y)
 	if err != nil {
 		return nil, err

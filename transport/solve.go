@@ -93,6 +93,9 @@ type Side struct {
 // If no plan exists the error wraps [quoin.ErrInfeasible], and at the pivot
 // limit [quoin.ErrNotConverged]. If opts is nil, defaults are used.
 func Solve(ctx context.Context, problem Problem, opts *Options) (*Result, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	in, err := problem.open()
 	if err != nil {
 		return nil, err

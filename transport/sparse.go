@@ -32,6 +32,9 @@ type Sparse struct {
 // No optimal plan needs another, so the list can replace p.Cost at these prices
 // or any lower ones. It may hold up to 2³⁰ pairs.
 func (p Problem) Admissible(ctx context.Context) (*Sparse, error) {
+	if err := check.Context(ctx, pkg); err != nil {
+		return nil, err
+	}
 	in, err := p.open()
 	if err != nil {
 		return nil, err
