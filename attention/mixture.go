@@ -167,8 +167,8 @@ func (m *mixture[T]) buildBlock(ctx context.Context, weights linalg.Matrix[T], t
 	if m.opts.Mode == MiTARoutedOnly || m.tail() && m.opts.Top == m.keys.Rows {
 		return nil
 	}
-	for from := 0; from < m.keys.Rows && ctx.Err() == nil; from += panelTile {
-		to := min(from+panelTile, m.keys.Rows)
+	for from := 0; from < m.keys.Rows && ctx.Err() == nil; from += panelTile[T]() {
+		to := min(from+panelTile[T](), m.keys.Rows)
 		tile := weights.Slice(0, weights.Rows, from, to)
 		if linalg.GemmInPlace(1, tile, m.values.RowRange(from, to), 1, values); m.tail() {
 			linalg.GemmInPlace(1, tile, m.keys.RowRange(from, to), 1, keys)

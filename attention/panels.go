@@ -8,13 +8,16 @@ import (
 )
 
 const (
-	panelsPerBlock = 4  // that share a tile of keys while it is in the cache
-	panelTile      = 96 // keys
+	leastPanelBytes = 128      // across, which outweighs the cost of starting a kernel
+	blockBytes      = 1024     // across the panels that share a tile of keys while it is in the cache
+	scoreBytes      = 24 << 10 // of a panel on a tile
 )
 
-// panelLanes is a multiple of every path's width of a product, and enough queries
-// to outweigh the cost of starting a kernel.
-func panelLanes[T Float]() int { return 256 / sizeOf[T]() }
+// panelLanes is how many queries a panel holds, a multiple of the width of a product.
+func panelLanes[T Float]() int { return max(linalg.PanelWidth[T](), leastPanelBytes/sizeOf[T]()) }
+
+// panelTile is how many keys a panel takes at a time.
+func panelTile[T Float]() int { return scoreBytes / sizeOf[T]() / panelLanes[T]() }
 
 // A panel is the running softmax of a few vectors' worth of queries. It is held
 // transposed, one query to a lane. Both products then broadcast elements of the
@@ -28,7 +31,7 @@ type panel[T Float] struct {
 
 // runPanels is the path for many queries, as in a prefill.
 func (t *task[T]) runPanels(ctx context.Context) error {
-	width := panelLanes[T]()
+	width, tile := panelLanes[T](), panelTile[T]()
 	panels := t.panels[:ceilDiv(t.bottom-t.top, width)]
 	from, to := t.to, t.from
 	for i := range panels {
@@ -38,11 +41,11 @@ func (t *task[T]) runPanels(ctx context.Context) error {
 		from, to = min(from, p.from), max(to, p.to)
 	}
 	// Tiles start at fixed keys, so that a panel rounds alike in any block.
-	for start := from - from%panelTile; start < to; start += panelTile {
+	for start := from - from%tile; start < to; start += tile {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		first, last := max(start, from), min(start+panelTile, to)
+		first, last := max(start, from), min(start+tile, to)
 		keys, values := t.tile(first, last, t.scratch)
 		for i := range panels {
 			p := &panels[i]

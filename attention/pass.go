@@ -66,7 +66,7 @@ type task[T Float] struct {
 
 // scratch is the working space of one task.
 type scratch[T Float] struct {
-	panels                       [panelsPerBlock]panel[T]
+	panels                       [blockBytes / leastPanelBytes]panel[T]
 	staging, scores, bias, ones  []T
 	unpackedKeys, unpackedValues []T
 	carefulTotals                []float64
@@ -106,7 +106,7 @@ func (p *pass[T]) plan() {
 	p.rows = p.group * p.q.Tokens
 	width := panelLanes[T]()
 	panels := len(p.heads) * ceilDiv(p.rows, width)
-	p.blockRows = width * min(max(panels/enoughTasks, 1), panelsPerBlock)
+	p.blockRows = width * min(max(panels/enoughTasks, 1), blockBytes/sizeOf[T]()/width)
 	p.blocks = ceilDiv(p.rows, p.blockRows)
 
 	keys := p.heads[0].keys.Rows

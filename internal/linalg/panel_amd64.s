@@ -57,7 +57,7 @@ loop3:
 	ADDQ       DX, AX
 	MOVQ       b_base+40(FP), R11
 	MOVQ       depth+120(FP), R12
-	SUBQ       $0x00000001, R12
+	SUBQ       $0x00000004, R12
 	JL         done6
 
 loop5:
@@ -84,10 +84,111 @@ loop5:
 	ADDQ         SI, R11
 	ADDQ         BX, R9
 	ADDQ         BX, R10
-	SUBQ         $0x00000001, R12
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R9)(DX*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(DX*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R10)(DX*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         SI, R11
+	ADDQ         BX, R9
+	ADDQ         BX, R10
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R9)(DX*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(DX*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R10)(DX*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         SI, R11
+	ADDQ         BX, R9
+	ADDQ         BX, R10
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R9)(DX*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(DX*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R10)(DX*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         SI, R11
+	ADDQ         BX, R9
+	ADDQ         BX, R10
+	SUBQ         $0x00000004, R12
 	JGE          loop5
 
 done6:
+	ADDQ $0x00000004, R12
+	SUBQ $0x00000001, R12
+	JL   done8
+
+loop7:
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS (R9), Y14
+	VFMADD231PS  Y12, Y14, Y0
+	VFMADD231PS  Y13, Y14, Y1
+	VBROADCASTSS (R9)(DX*1), Y14
+	VFMADD231PS  Y12, Y14, Y2
+	VFMADD231PS  Y13, Y14, Y3
+	VBROADCASTSS (R9)(DX*2), Y14
+	VFMADD231PS  Y12, Y14, Y4
+	VFMADD231PS  Y13, Y14, Y5
+	VBROADCASTSS (R10), Y14
+	VFMADD231PS  Y12, Y14, Y6
+	VFMADD231PS  Y13, Y14, Y7
+	VBROADCASTSS (R10)(DX*1), Y14
+	VFMADD231PS  Y12, Y14, Y8
+	VFMADD231PS  Y13, Y14, Y9
+	VBROADCASTSS (R10)(DX*2), Y14
+	VFMADD231PS  Y12, Y14, Y10
+	VFMADD231PS  Y13, Y14, Y11
+	ADDQ         SI, R11
+	ADDQ         BX, R9
+	ADDQ         BX, R10
+	SUBQ         $0x00000001, R12
+	JGE          loop7
+
+done8:
 	ADDQ         $0x00000001, R12
 	VBROADCASTSS alpha+136(FP), Y12
 	VMULPS       Y12, Y0, Y0
@@ -104,7 +205,7 @@ done6:
 	VMULPS       Y12, Y11, Y11
 	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
-	JZ           store7
+	JZ           store9
 	VBROADCASTSS beta+140(FP), Y12
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Y13
@@ -138,7 +239,7 @@ done6:
 	VFMADD231PS  Y13, Y12, Y11
 	ADDQ         DI, R9
 
-store7:
+store9:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
@@ -163,7 +264,7 @@ store7:
 done4:
 	ADDQ   $0x00000006, R8
 	CMPQ   R8, $0x05
-	JNE    next9
+	JNE    next11
 	MOVQ   CX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -183,9 +284,9 @@ done4:
 	MOVQ   b_base+40(FP), AX
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done11
+	JL     done13
 
-loop10:
+loop12:
 	VMOVUPS      (AX), Y10
 	VMOVUPS      32(AX), Y11
 	VBROADCASTSS (R8), Y12
@@ -207,9 +308,9 @@ loop10:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R10
-	JGE          loop10
+	JGE          loop12
 
-done11:
+done13:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y10
 	VMULPS       Y10, Y0, Y0
@@ -224,7 +325,7 @@ done11:
 	VMULPS       Y10, Y9, Y9
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store12
+	JZ           store14
 	VBROADCASTSS beta+140(FP), Y10
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y11
@@ -253,7 +354,7 @@ done11:
 	VFMADD231PS  Y11, Y10, Y9
 	ADDQ         DI, AX
 
-store12:
+store14:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
@@ -269,11 +370,11 @@ store12:
 	VMOVUPS Y8, (CX)
 	VMOVUPS Y9, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next9:
+next11:
 	CMPQ   R8, $0x04
-	JNE    next13
+	JNE    next15
 	MOVQ   CX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -294,9 +395,9 @@ next9:
 	ADDQ   AX, R10
 	MOVQ   depth+120(FP), R11
 	SUBQ   $0x00000001, R11
-	JL     done15
+	JL     done17
 
-loop14:
+loop16:
 	PREFETCHT1   (R10)
 	ADDQ         $0x00000040, R10
 	VMOVUPS      (AX), Y8
@@ -317,9 +418,9 @@ loop14:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R11
-	JGE          loop14
+	JGE          loop16
 
-done15:
+done17:
 	ADDQ         $0x00000001, R11
 	VBROADCASTSS alpha+136(FP), Y8
 	VMULPS       Y8, Y0, Y0
@@ -332,7 +433,7 @@ done15:
 	VMULPS       Y8, Y7, Y7
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store16
+	JZ           store18
 	VBROADCASTSS beta+140(FP), Y8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y9
@@ -356,7 +457,7 @@ done15:
 	VFMADD231PS  Y9, Y8, Y7
 	ADDQ         DI, AX
 
-store16:
+store18:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
@@ -369,11 +470,11 @@ store16:
 	VMOVUPS Y6, (CX)
 	VMOVUPS Y7, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next13:
+next15:
 	CMPQ   R8, $0x03
-	JNE    next17
+	JNE    next19
 	MOVQ   CX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -387,9 +488,9 @@ next13:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done19
+	JL     done21
 
-loop18:
+loop20:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y6
@@ -406,9 +507,9 @@ loop18:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop18
+	JGE          loop20
 
-done19:
+done21:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y6
 	VMULPS       Y6, Y0, Y0
@@ -419,7 +520,7 @@ done19:
 	VMULPS       Y6, Y5, Y5
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store20
+	JZ           store22
 	VBROADCASTSS beta+140(FP), Y6
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y7
@@ -438,7 +539,7 @@ done19:
 	VFMADD231PS  Y7, Y6, Y5
 	ADDQ         DI, AX
 
-store20:
+store22:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
@@ -448,11 +549,11 @@ store20:
 	VMOVUPS Y4, (CX)
 	VMOVUPS Y5, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next17:
+next19:
 	CMPQ   R8, $0x02
-	JNE    next21
+	JNE    next23
 	MOVQ   CX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -464,9 +565,9 @@ next17:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done23
+	JL     done25
 
-loop22:
+loop24:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y4
@@ -480,9 +581,9 @@ loop22:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop22
+	JGE          loop24
 
-done23:
+done25:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y4
 	VMULPS       Y4, Y0, Y0
@@ -491,7 +592,7 @@ done23:
 	VMULPS       Y4, Y3, Y3
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store24
+	JZ           store26
 	VBROADCASTSS beta+140(FP), Y4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y5
@@ -505,18 +606,18 @@ done23:
 	VFMADD231PS  Y5, Y4, Y3
 	ADDQ         DI, AX
 
-store24:
+store26:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
 	VMOVUPS Y2, (CX)
 	VMOVUPS Y3, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next21:
+next23:
 	CMPQ   R8, $0x01
-	JNE    next25
+	JNE    next27
 	MOVQ   CX, DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -526,9 +627,9 @@ next21:
 	ADDQ   DX, R8
 	MOVQ   depth+120(FP), R9
 	SUBQ   $0x00000001, R9
-	JL     done27
+	JL     done29
 
-loop26:
+loop28:
 	PREFETCHT1   (R8)
 	ADDQ         $0x00000040, R8
 	VMOVUPS      (DX), Y2
@@ -539,16 +640,16 @@ loop26:
 	ADDQ         SI, DX
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R9
-	JGE          loop26
+	JGE          loop28
 
-done27:
+done29:
 	ADDQ         $0x00000001, R9
 	VBROADCASTSS alpha+136(FP), Y2
 	VMULPS       Y2, Y0, Y0
 	VMULPS       Y2, Y1, Y1
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store28
+	JZ           store30
 	VBROADCASTSS beta+140(FP), Y2
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y3
@@ -557,14 +658,14 @@ done27:
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         DI, AX
 
-store28:
+store30:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next25:
-done8:
+next27:
+done10:
 	JMP done2
 
 ragged1:
@@ -578,11 +679,11 @@ ragged1:
 	NEGQ    R9
 	VMOVUPS 32(R11)(R9*4), Y0
 	CMPQ    R10, $0x02
-	JNE     next30
+	JNE     next32
 	SUBQ    $0x00000006, R8
-	JL      done32
+	JL      done34
 
-loop31:
+loop33:
 	MOVQ   CX, R9
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -604,9 +705,9 @@ loop31:
 	MOVQ   b_base+40(FP), R11
 	MOVQ   depth+120(FP), R12
 	SUBQ   $0x00000001, R12
-	JL     done34
+	JL     done36
 
-loop33:
+loop35:
 	VMOVUPS      (R11), Y13
 	VMASKMOVPS   32(R11), Y0, Y14
 	VBROADCASTSS (R9), Y15
@@ -631,9 +732,9 @@ loop33:
 	ADDQ         BX, R9
 	ADDQ         BX, R10
 	SUBQ         $0x00000001, R12
-	JGE          loop33
+	JGE          loop35
 
-done34:
+done36:
 	ADDQ         $0x00000001, R12
 	VBROADCASTSS alpha+136(FP), Y13
 	VMULPS       Y13, Y1, Y1
@@ -650,7 +751,7 @@ done34:
 	VMULPS       Y13, Y12, Y12
 	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
-	JZ           store35
+	JZ           store37
 	VBROADCASTSS beta+140(FP), Y13
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Y14
@@ -684,7 +785,7 @@ done34:
 	VFMADD231PS  Y14, Y13, Y12
 	ADDQ         DI, R9
 
-store35:
+store37:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPS Y2, Y0, 32(CX)
 	ADDQ       DI, CX
@@ -704,12 +805,12 @@ store35:
 	VMASKMOVPS Y12, Y0, 32(CX)
 	ADDQ       DI, CX
 	SUBQ       $0x00000006, R8
-	JGE        loop31
+	JGE        loop33
 
-done32:
+done34:
 	ADDQ   $0x00000006, R8
 	CMPQ   R8, $0x05
-	JNE    next37
+	JNE    next39
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -729,9 +830,9 @@ done32:
 	MOVQ   b_base+40(FP), AX
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done39
+	JL     done41
 
-loop38:
+loop40:
 	VMOVUPS      (AX), Y11
 	VMASKMOVPS   32(AX), Y0, Y12
 	VBROADCASTSS (R8), Y13
@@ -753,9 +854,9 @@ loop38:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R10
-	JGE          loop38
+	JGE          loop40
 
-done39:
+done41:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y11
 	VMULPS       Y11, Y1, Y1
@@ -770,7 +871,7 @@ done39:
 	VMULPS       Y11, Y10, Y10
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store40
+	JZ           store42
 	VBROADCASTSS beta+140(FP), Y11
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y12
@@ -799,7 +900,7 @@ done39:
 	VFMADD231PS  Y12, Y11, Y10
 	ADDQ         DI, AX
 
-store40:
+store42:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPS Y2, Y0, 32(CX)
 	ADDQ       DI, CX
@@ -815,11 +916,11 @@ store40:
 	VMOVUPS    Y9, (CX)
 	VMASKMOVPS Y10, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next37:
+next39:
 	CMPQ   R8, $0x04
-	JNE    next41
+	JNE    next43
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -840,9 +941,9 @@ next37:
 	ADDQ   AX, R10
 	MOVQ   depth+120(FP), R11
 	SUBQ   $0x00000001, R11
-	JL     done43
+	JL     done45
 
-loop42:
+loop44:
 	PREFETCHT1   (R10)
 	ADDQ         $0x00000040, R10
 	VMOVUPS      (AX), Y9
@@ -863,9 +964,9 @@ loop42:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R11
-	JGE          loop42
+	JGE          loop44
 
-done43:
+done45:
 	ADDQ         $0x00000001, R11
 	VBROADCASTSS alpha+136(FP), Y9
 	VMULPS       Y9, Y1, Y1
@@ -878,7 +979,7 @@ done43:
 	VMULPS       Y9, Y8, Y8
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store44
+	JZ           store46
 	VBROADCASTSS beta+140(FP), Y9
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y10
@@ -902,7 +1003,7 @@ done43:
 	VFMADD231PS  Y10, Y9, Y8
 	ADDQ         DI, AX
 
-store44:
+store46:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPS Y2, Y0, 32(CX)
 	ADDQ       DI, CX
@@ -915,11 +1016,11 @@ store44:
 	VMOVUPS    Y7, (CX)
 	VMASKMOVPS Y8, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next41:
+next43:
 	CMPQ   R8, $0x03
-	JNE    next45
+	JNE    next47
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -933,9 +1034,9 @@ next41:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done47
+	JL     done49
 
-loop46:
+loop48:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y7
@@ -952,9 +1053,9 @@ loop46:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop46
+	JGE          loop48
 
-done47:
+done49:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y7
 	VMULPS       Y7, Y1, Y1
@@ -965,7 +1066,7 @@ done47:
 	VMULPS       Y7, Y6, Y6
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store48
+	JZ           store50
 	VBROADCASTSS beta+140(FP), Y7
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y8
@@ -984,7 +1085,7 @@ done47:
 	VFMADD231PS  Y8, Y7, Y6
 	ADDQ         DI, AX
 
-store48:
+store50:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPS Y2, Y0, 32(CX)
 	ADDQ       DI, CX
@@ -994,11 +1095,11 @@ store48:
 	VMOVUPS    Y5, (CX)
 	VMASKMOVPS Y6, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next45:
+next47:
 	CMPQ   R8, $0x02
-	JNE    next49
+	JNE    next51
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1010,9 +1111,9 @@ next45:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done51
+	JL     done53
 
-loop50:
+loop52:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y5
@@ -1026,9 +1127,9 @@ loop50:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop50
+	JGE          loop52
 
-done51:
+done53:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y5
 	VMULPS       Y5, Y1, Y1
@@ -1037,7 +1138,7 @@ done51:
 	VMULPS       Y5, Y4, Y4
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store52
+	JZ           store54
 	VBROADCASTSS beta+140(FP), Y5
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y6
@@ -1051,18 +1152,18 @@ done51:
 	VFMADD231PS  Y6, Y5, Y4
 	ADDQ         DI, AX
 
-store52:
+store54:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPS Y2, Y0, 32(CX)
 	ADDQ       DI, CX
 	VMOVUPS    Y3, (CX)
 	VMASKMOVPS Y4, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next49:
+next51:
 	CMPQ   R8, $0x01
-	JNE    next53
+	JNE    next55
 	MOVQ   CX, DX
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1072,9 +1173,9 @@ next49:
 	ADDQ   DX, R8
 	MOVQ   depth+120(FP), R9
 	SUBQ   $0x00000001, R9
-	JL     done55
+	JL     done57
 
-loop54:
+loop56:
 	PREFETCHT1   (R8)
 	ADDQ         $0x00000040, R8
 	VMOVUPS      (DX), Y3
@@ -1085,16 +1186,16 @@ loop54:
 	ADDQ         SI, DX
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R9
-	JGE          loop54
+	JGE          loop56
 
-done55:
+done57:
 	ADDQ         $0x00000001, R9
 	VBROADCASTSS alpha+136(FP), Y3
 	VMULPS       Y3, Y1, Y1
 	VMULPS       Y3, Y2, Y2
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store56
+	JZ           store58
 	VBROADCASTSS beta+140(FP), Y3
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y4
@@ -1103,23 +1204,23 @@ done55:
 	VFMADD231PS  Y4, Y3, Y2
 	ADDQ         DI, AX
 
-store56:
+store58:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPS Y2, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next53:
-done36:
-	JMP done29
+next55:
+done38:
+	JMP done31
 
-next30:
+next32:
 	CMPQ R10, $0x01
-	JNE  next57
+	JNE  next59
 	SUBQ $0x00000006, R8
-	JL   done59
+	JL   done61
 
-loop58:
+loop60:
 	MOVQ   CX, R9
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1135,9 +1236,9 @@ loop58:
 	MOVQ   b_base+40(FP), R11
 	MOVQ   depth+120(FP), R12
 	SUBQ   $0x00000001, R12
-	JL     done61
+	JL     done63
 
-loop60:
+loop62:
 	VMASKMOVPS   (R11), Y0, Y7
 	VBROADCASTSS (R9), Y8
 	VFMADD231PS  Y7, Y8, Y1
@@ -1155,9 +1256,9 @@ loop60:
 	ADDQ         BX, R9
 	ADDQ         BX, R10
 	SUBQ         $0x00000001, R12
-	JGE          loop60
+	JGE          loop62
 
-done61:
+done63:
 	ADDQ         $0x00000001, R12
 	VBROADCASTSS alpha+136(FP), Y7
 	VMULPS       Y7, Y1, Y1
@@ -1168,7 +1269,7 @@ done61:
 	VMULPS       Y7, Y6, Y6
 	MOVL         beta+140(FP), R9
 	ADDL         R9, R9
-	JZ           store62
+	JZ           store64
 	VBROADCASTSS beta+140(FP), Y7
 	MOVQ         CX, R9
 	VMASKMOVPS   (R9), Y0, Y8
@@ -1190,7 +1291,7 @@ done61:
 	VFMADD231PS  Y8, Y7, Y6
 	ADDQ         DI, R9
 
-store62:
+store64:
 	VMASKMOVPS Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPS Y2, Y0, (CX)
@@ -1204,12 +1305,12 @@ store62:
 	VMASKMOVPS Y6, Y0, (CX)
 	ADDQ       DI, CX
 	SUBQ       $0x00000006, R8
-	JGE        loop58
+	JGE        loop60
 
-done59:
+done61:
 	ADDQ   $0x00000006, R8
 	CMPQ   R8, $0x05
-	JNE    next64
+	JNE    next66
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1224,9 +1325,9 @@ done59:
 	MOVQ   b_base+40(FP), AX
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done66
+	JL     done68
 
-loop65:
+loop67:
 	VMASKMOVPS   (AX), Y0, Y6
 	VBROADCASTSS (R8), Y7
 	VFMADD231PS  Y6, Y7, Y1
@@ -1242,9 +1343,9 @@ loop65:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R10
-	JGE          loop65
+	JGE          loop67
 
-done66:
+done68:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y6
 	VMULPS       Y6, Y1, Y1
@@ -1254,7 +1355,7 @@ done66:
 	VMULPS       Y6, Y5, Y5
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store67
+	JZ           store69
 	VBROADCASTSS beta+140(FP), Y6
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y7
@@ -1273,7 +1374,7 @@ done66:
 	VFMADD231PS  Y7, Y6, Y5
 	ADDQ         DI, AX
 
-store67:
+store69:
 	VMASKMOVPS Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPS Y2, Y0, (CX)
@@ -1284,11 +1385,11 @@ store67:
 	ADDQ       DI, CX
 	VMASKMOVPS Y5, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next64:
+next66:
 	CMPQ   R8, $0x04
-	JNE    next68
+	JNE    next70
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1305,9 +1406,9 @@ next64:
 	ADDQ   AX, R10
 	MOVQ   depth+120(FP), R11
 	SUBQ   $0x00000001, R11
-	JL     done70
+	JL     done72
 
-loop69:
+loop71:
 	PREFETCHT1   (R10)
 	ADDQ         $0x00000020, R10
 	VMASKMOVPS   (AX), Y0, Y5
@@ -1323,9 +1424,9 @@ loop69:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R11
-	JGE          loop69
+	JGE          loop71
 
-done70:
+done72:
 	ADDQ         $0x00000001, R11
 	VBROADCASTSS alpha+136(FP), Y5
 	VMULPS       Y5, Y1, Y1
@@ -1334,7 +1435,7 @@ done70:
 	VMULPS       Y5, Y4, Y4
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store71
+	JZ           store73
 	VBROADCASTSS beta+140(FP), Y5
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y6
@@ -1350,7 +1451,7 @@ done70:
 	VFMADD231PS  Y6, Y5, Y4
 	ADDQ         DI, AX
 
-store71:
+store73:
 	VMASKMOVPS Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPS Y2, Y0, (CX)
@@ -1359,11 +1460,11 @@ store71:
 	ADDQ       DI, CX
 	VMASKMOVPS Y4, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next68:
+next70:
 	CMPQ   R8, $0x03
-	JNE    next72
+	JNE    next74
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1374,9 +1475,9 @@ next68:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done74
+	JL     done76
 
-loop73:
+loop75:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000020, R9
 	VMASKMOVPS   (R8), Y0, Y4
@@ -1389,9 +1490,9 @@ loop73:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop73
+	JGE          loop75
 
-done74:
+done76:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y4
 	VMULPS       Y4, Y1, Y1
@@ -1399,7 +1500,7 @@ done74:
 	VMULPS       Y4, Y3, Y3
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store75
+	JZ           store77
 	VBROADCASTSS beta+140(FP), Y4
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y5
@@ -1412,18 +1513,18 @@ done74:
 	VFMADD231PS  Y5, Y4, Y3
 	ADDQ         DI, AX
 
-store75:
+store77:
 	VMASKMOVPS Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPS Y2, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPS Y3, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next72:
+next74:
 	CMPQ   R8, $0x02
-	JNE    next76
+	JNE    next78
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -1433,9 +1534,9 @@ next72:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done78
+	JL     done80
 
-loop77:
+loop79:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000020, R9
 	VMASKMOVPS   (R8), Y0, Y3
@@ -1446,16 +1547,16 @@ loop77:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop77
+	JGE          loop79
 
-done78:
+done80:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSS alpha+136(FP), Y3
 	VMULPS       Y3, Y1, Y1
 	VMULPS       Y3, Y2, Y2
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store79
+	JZ           store81
 	VBROADCASTSS beta+140(FP), Y3
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y4
@@ -1465,16 +1566,16 @@ done78:
 	VFMADD231PS  Y4, Y3, Y2
 	ADDQ         DI, AX
 
-store79:
+store81:
 	VMASKMOVPS Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPS Y2, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next76:
+next78:
 	CMPQ   R8, $0x01
-	JNE    next80
+	JNE    next82
 	MOVQ   CX, DX
 	VXORPS Y1, Y1, Y1
 	MOVQ   b_base+40(FP), DX
@@ -1483,9 +1584,9 @@ next76:
 	ADDQ   DX, R8
 	MOVQ   depth+120(FP), R9
 	SUBQ   $0x00000001, R9
-	JL     done82
+	JL     done84
 
-loop81:
+loop83:
 	PREFETCHT1   (R8)
 	ADDQ         $0x00000020, R8
 	VMASKMOVPS   (DX), Y0, Y2
@@ -1494,32 +1595,32 @@ loop81:
 	ADDQ         SI, DX
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R9
-	JGE          loop81
+	JGE          loop83
 
-done82:
+done84:
 	ADDQ         $0x00000001, R9
 	VBROADCASTSS alpha+136(FP), Y2
 	VMULPS       Y2, Y1, Y1
 	MOVL         beta+140(FP), AX
 	ADDL         AX, AX
-	JZ           store83
+	JZ           store85
 	VBROADCASTSS beta+140(FP), Y2
 	MOVQ         CX, AX
 	VMASKMOVPS   (AX), Y0, Y3
 	VFMADD231PS  Y3, Y2, Y1
 	ADDQ         DI, AX
 
-store83:
+store85:
 	VMASKMOVPS Y1, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next80:
-done63:
-	JMP done29
+next82:
+done65:
+	JMP done31
 
-next57:
-done29:
+next59:
+done31:
 done2:
 	VZEROUPPER
 	RET
@@ -1587,7 +1688,7 @@ loop3:
 	ADDQ       DX, AX
 	MOVQ       b_base+40(FP), R11
 	MOVQ       depth+120(FP), R12
-	SUBQ       $0x00000001, R12
+	SUBQ       $0x00000004, R12
 	JL         done6
 
 loop5:
@@ -1614,10 +1715,111 @@ loop5:
 	ADDQ         SI, R11
 	ADDQ         BX, R9
 	ADDQ         BX, R10
-	SUBQ         $0x00000001, R12
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSD (R9), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (R9)(DX*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (R9)(DX*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R10)(DX*1), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R10)(DX*2), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         SI, R11
+	ADDQ         BX, R9
+	ADDQ         BX, R10
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSD (R9), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (R9)(DX*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (R9)(DX*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R10)(DX*1), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R10)(DX*2), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         SI, R11
+	ADDQ         BX, R9
+	ADDQ         BX, R10
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSD (R9), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (R9)(DX*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (R9)(DX*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R10)(DX*1), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R10)(DX*2), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         SI, R11
+	ADDQ         BX, R9
+	ADDQ         BX, R10
+	SUBQ         $0x00000004, R12
 	JGE          loop5
 
 done6:
+	ADDQ $0x00000004, R12
+	SUBQ $0x00000001, R12
+	JL   done8
+
+loop7:
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSD (R9), Y14
+	VFMADD231PD  Y12, Y14, Y0
+	VFMADD231PD  Y13, Y14, Y1
+	VBROADCASTSD (R9)(DX*1), Y14
+	VFMADD231PD  Y12, Y14, Y2
+	VFMADD231PD  Y13, Y14, Y3
+	VBROADCASTSD (R9)(DX*2), Y14
+	VFMADD231PD  Y12, Y14, Y4
+	VFMADD231PD  Y13, Y14, Y5
+	VBROADCASTSD (R10), Y14
+	VFMADD231PD  Y12, Y14, Y6
+	VFMADD231PD  Y13, Y14, Y7
+	VBROADCASTSD (R10)(DX*1), Y14
+	VFMADD231PD  Y12, Y14, Y8
+	VFMADD231PD  Y13, Y14, Y9
+	VBROADCASTSD (R10)(DX*2), Y14
+	VFMADD231PD  Y12, Y14, Y10
+	VFMADD231PD  Y13, Y14, Y11
+	ADDQ         SI, R11
+	ADDQ         BX, R9
+	ADDQ         BX, R10
+	SUBQ         $0x00000001, R12
+	JGE          loop7
+
+done8:
 	ADDQ         $0x00000001, R12
 	VBROADCASTSD alpha+136(FP), Y12
 	VMULPD       Y12, Y0, Y0
@@ -1634,7 +1836,7 @@ done6:
 	VMULPD       Y12, Y11, Y11
 	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
-	JZ           store7
+	JZ           store9
 	VBROADCASTSD beta+144(FP), Y12
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Y13
@@ -1668,7 +1870,7 @@ done6:
 	VFMADD231PD  Y13, Y12, Y11
 	ADDQ         DI, R9
 
-store7:
+store9:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
@@ -1693,7 +1895,7 @@ store7:
 done4:
 	ADDQ   $0x00000006, R8
 	CMPQ   R8, $0x05
-	JNE    next9
+	JNE    next11
 	MOVQ   CX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1713,9 +1915,9 @@ done4:
 	MOVQ   b_base+40(FP), AX
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done11
+	JL     done13
 
-loop10:
+loop12:
 	VMOVUPS      (AX), Y10
 	VMOVUPS      32(AX), Y11
 	VBROADCASTSD (R8), Y12
@@ -1737,9 +1939,9 @@ loop10:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R10
-	JGE          loop10
+	JGE          loop12
 
-done11:
+done13:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y10
 	VMULPD       Y10, Y0, Y0
@@ -1754,7 +1956,7 @@ done11:
 	VMULPD       Y10, Y9, Y9
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store12
+	JZ           store14
 	VBROADCASTSD beta+144(FP), Y10
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y11
@@ -1783,7 +1985,7 @@ done11:
 	VFMADD231PD  Y11, Y10, Y9
 	ADDQ         DI, AX
 
-store12:
+store14:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
@@ -1799,11 +2001,11 @@ store12:
 	VMOVUPS Y8, (CX)
 	VMOVUPS Y9, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next9:
+next11:
 	CMPQ   R8, $0x04
-	JNE    next13
+	JNE    next15
 	MOVQ   CX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1824,9 +2026,9 @@ next9:
 	ADDQ   AX, R10
 	MOVQ   depth+120(FP), R11
 	SUBQ   $0x00000001, R11
-	JL     done15
+	JL     done17
 
-loop14:
+loop16:
 	PREFETCHT1   (R10)
 	ADDQ         $0x00000040, R10
 	VMOVUPS      (AX), Y8
@@ -1847,9 +2049,9 @@ loop14:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R11
-	JGE          loop14
+	JGE          loop16
 
-done15:
+done17:
 	ADDQ         $0x00000001, R11
 	VBROADCASTSD alpha+136(FP), Y8
 	VMULPD       Y8, Y0, Y0
@@ -1862,7 +2064,7 @@ done15:
 	VMULPD       Y8, Y7, Y7
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store16
+	JZ           store18
 	VBROADCASTSD beta+144(FP), Y8
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y9
@@ -1886,7 +2088,7 @@ done15:
 	VFMADD231PD  Y9, Y8, Y7
 	ADDQ         DI, AX
 
-store16:
+store18:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
@@ -1899,11 +2101,11 @@ store16:
 	VMOVUPS Y6, (CX)
 	VMOVUPS Y7, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next13:
+next15:
 	CMPQ   R8, $0x03
-	JNE    next17
+	JNE    next19
 	MOVQ   CX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1917,9 +2119,9 @@ next13:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done19
+	JL     done21
 
-loop18:
+loop20:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y6
@@ -1936,9 +2138,9 @@ loop18:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop18
+	JGE          loop20
 
-done19:
+done21:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y6
 	VMULPD       Y6, Y0, Y0
@@ -1949,7 +2151,7 @@ done19:
 	VMULPD       Y6, Y5, Y5
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store20
+	JZ           store22
 	VBROADCASTSD beta+144(FP), Y6
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y7
@@ -1968,7 +2170,7 @@ done19:
 	VFMADD231PD  Y7, Y6, Y5
 	ADDQ         DI, AX
 
-store20:
+store22:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
@@ -1978,11 +2180,11 @@ store20:
 	VMOVUPS Y4, (CX)
 	VMOVUPS Y5, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next17:
+next19:
 	CMPQ   R8, $0x02
-	JNE    next21
+	JNE    next23
 	MOVQ   CX, R8
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1994,9 +2196,9 @@ next17:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done23
+	JL     done25
 
-loop22:
+loop24:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y4
@@ -2010,9 +2212,9 @@ loop22:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop22
+	JGE          loop24
 
-done23:
+done25:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y4
 	VMULPD       Y4, Y0, Y0
@@ -2021,7 +2223,7 @@ done23:
 	VMULPD       Y4, Y3, Y3
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store24
+	JZ           store26
 	VBROADCASTSD beta+144(FP), Y4
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y5
@@ -2035,18 +2237,18 @@ done23:
 	VFMADD231PD  Y5, Y4, Y3
 	ADDQ         DI, AX
 
-store24:
+store26:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
 	VMOVUPS Y2, (CX)
 	VMOVUPS Y3, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next21:
+next23:
 	CMPQ   R8, $0x01
-	JNE    next25
+	JNE    next27
 	MOVQ   CX, DX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -2056,9 +2258,9 @@ next21:
 	ADDQ   DX, R8
 	MOVQ   depth+120(FP), R9
 	SUBQ   $0x00000001, R9
-	JL     done27
+	JL     done29
 
-loop26:
+loop28:
 	PREFETCHT1   (R8)
 	ADDQ         $0x00000040, R8
 	VMOVUPS      (DX), Y2
@@ -2069,16 +2271,16 @@ loop26:
 	ADDQ         SI, DX
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R9
-	JGE          loop26
+	JGE          loop28
 
-done27:
+done29:
 	ADDQ         $0x00000001, R9
 	VBROADCASTSD alpha+136(FP), Y2
 	VMULPD       Y2, Y0, Y0
 	VMULPD       Y2, Y1, Y1
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store28
+	JZ           store30
 	VBROADCASTSD beta+144(FP), Y2
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y3
@@ -2087,14 +2289,14 @@ done27:
 	VFMADD231PD  Y3, Y2, Y1
 	ADDQ         DI, AX
 
-store28:
+store30:
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ    DI, CX
-	JMP     done8
+	JMP     done10
 
-next25:
-done8:
+next27:
+done10:
 	JMP done2
 
 ragged1:
@@ -2108,11 +2310,11 @@ ragged1:
 	NEGQ    R9
 	VMOVUPS 32(R11)(R9*8), Y0
 	CMPQ    R10, $0x02
-	JNE     next30
+	JNE     next32
 	SUBQ    $0x00000006, R8
-	JL      done32
+	JL      done34
 
-loop31:
+loop33:
 	MOVQ   CX, R9
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2134,9 +2336,9 @@ loop31:
 	MOVQ   b_base+40(FP), R11
 	MOVQ   depth+120(FP), R12
 	SUBQ   $0x00000001, R12
-	JL     done34
+	JL     done36
 
-loop33:
+loop35:
 	VMOVUPS      (R11), Y13
 	VMASKMOVPD   32(R11), Y0, Y14
 	VBROADCASTSD (R9), Y15
@@ -2161,9 +2363,9 @@ loop33:
 	ADDQ         BX, R9
 	ADDQ         BX, R10
 	SUBQ         $0x00000001, R12
-	JGE          loop33
+	JGE          loop35
 
-done34:
+done36:
 	ADDQ         $0x00000001, R12
 	VBROADCASTSD alpha+136(FP), Y13
 	VMULPD       Y13, Y1, Y1
@@ -2180,7 +2382,7 @@ done34:
 	VMULPD       Y13, Y12, Y12
 	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
-	JZ           store35
+	JZ           store37
 	VBROADCASTSD beta+144(FP), Y13
 	MOVQ         CX, R9
 	VMOVUPS      (R9), Y14
@@ -2214,7 +2416,7 @@ done34:
 	VFMADD231PD  Y14, Y13, Y12
 	ADDQ         DI, R9
 
-store35:
+store37:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPD Y2, Y0, 32(CX)
 	ADDQ       DI, CX
@@ -2234,12 +2436,12 @@ store35:
 	VMASKMOVPD Y12, Y0, 32(CX)
 	ADDQ       DI, CX
 	SUBQ       $0x00000006, R8
-	JGE        loop31
+	JGE        loop33
 
-done32:
+done34:
 	ADDQ   $0x00000006, R8
 	CMPQ   R8, $0x05
-	JNE    next37
+	JNE    next39
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2259,9 +2461,9 @@ done32:
 	MOVQ   b_base+40(FP), AX
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done39
+	JL     done41
 
-loop38:
+loop40:
 	VMOVUPS      (AX), Y11
 	VMASKMOVPD   32(AX), Y0, Y12
 	VBROADCASTSD (R8), Y13
@@ -2283,9 +2485,9 @@ loop38:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R10
-	JGE          loop38
+	JGE          loop40
 
-done39:
+done41:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y11
 	VMULPD       Y11, Y1, Y1
@@ -2300,7 +2502,7 @@ done39:
 	VMULPD       Y11, Y10, Y10
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store40
+	JZ           store42
 	VBROADCASTSD beta+144(FP), Y11
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y12
@@ -2329,7 +2531,7 @@ done39:
 	VFMADD231PD  Y12, Y11, Y10
 	ADDQ         DI, AX
 
-store40:
+store42:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPD Y2, Y0, 32(CX)
 	ADDQ       DI, CX
@@ -2345,11 +2547,11 @@ store40:
 	VMOVUPS    Y9, (CX)
 	VMASKMOVPD Y10, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next37:
+next39:
 	CMPQ   R8, $0x04
-	JNE    next41
+	JNE    next43
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2370,9 +2572,9 @@ next37:
 	ADDQ   AX, R10
 	MOVQ   depth+120(FP), R11
 	SUBQ   $0x00000001, R11
-	JL     done43
+	JL     done45
 
-loop42:
+loop44:
 	PREFETCHT1   (R10)
 	ADDQ         $0x00000040, R10
 	VMOVUPS      (AX), Y9
@@ -2393,9 +2595,9 @@ loop42:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R11
-	JGE          loop42
+	JGE          loop44
 
-done43:
+done45:
 	ADDQ         $0x00000001, R11
 	VBROADCASTSD alpha+136(FP), Y9
 	VMULPD       Y9, Y1, Y1
@@ -2408,7 +2610,7 @@ done43:
 	VMULPD       Y9, Y8, Y8
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store44
+	JZ           store46
 	VBROADCASTSD beta+144(FP), Y9
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y10
@@ -2432,7 +2634,7 @@ done43:
 	VFMADD231PD  Y10, Y9, Y8
 	ADDQ         DI, AX
 
-store44:
+store46:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPD Y2, Y0, 32(CX)
 	ADDQ       DI, CX
@@ -2445,11 +2647,11 @@ store44:
 	VMOVUPS    Y7, (CX)
 	VMASKMOVPD Y8, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next41:
+next43:
 	CMPQ   R8, $0x03
-	JNE    next45
+	JNE    next47
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2463,9 +2665,9 @@ next41:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done47
+	JL     done49
 
-loop46:
+loop48:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y7
@@ -2482,9 +2684,9 @@ loop46:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop46
+	JGE          loop48
 
-done47:
+done49:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y7
 	VMULPD       Y7, Y1, Y1
@@ -2495,7 +2697,7 @@ done47:
 	VMULPD       Y7, Y6, Y6
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store48
+	JZ           store50
 	VBROADCASTSD beta+144(FP), Y7
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y8
@@ -2514,7 +2716,7 @@ done47:
 	VFMADD231PD  Y8, Y7, Y6
 	ADDQ         DI, AX
 
-store48:
+store50:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPD Y2, Y0, 32(CX)
 	ADDQ       DI, CX
@@ -2524,11 +2726,11 @@ store48:
 	VMOVUPS    Y5, (CX)
 	VMASKMOVPD Y6, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next45:
+next47:
 	CMPQ   R8, $0x02
-	JNE    next49
+	JNE    next51
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2540,9 +2742,9 @@ next45:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done51
+	JL     done53
 
-loop50:
+loop52:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000040, R9
 	VMOVUPS      (R8), Y5
@@ -2556,9 +2758,9 @@ loop50:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop50
+	JGE          loop52
 
-done51:
+done53:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y5
 	VMULPD       Y5, Y1, Y1
@@ -2567,7 +2769,7 @@ done51:
 	VMULPD       Y5, Y4, Y4
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store52
+	JZ           store54
 	VBROADCASTSD beta+144(FP), Y5
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y6
@@ -2581,18 +2783,18 @@ done51:
 	VFMADD231PD  Y6, Y5, Y4
 	ADDQ         DI, AX
 
-store52:
+store54:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPD Y2, Y0, 32(CX)
 	ADDQ       DI, CX
 	VMOVUPS    Y3, (CX)
 	VMASKMOVPD Y4, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next49:
+next51:
 	CMPQ   R8, $0x01
-	JNE    next53
+	JNE    next55
 	MOVQ   CX, DX
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2602,9 +2804,9 @@ next49:
 	ADDQ   DX, R8
 	MOVQ   depth+120(FP), R9
 	SUBQ   $0x00000001, R9
-	JL     done55
+	JL     done57
 
-loop54:
+loop56:
 	PREFETCHT1   (R8)
 	ADDQ         $0x00000040, R8
 	VMOVUPS      (DX), Y3
@@ -2615,16 +2817,16 @@ loop54:
 	ADDQ         SI, DX
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R9
-	JGE          loop54
+	JGE          loop56
 
-done55:
+done57:
 	ADDQ         $0x00000001, R9
 	VBROADCASTSD alpha+136(FP), Y3
 	VMULPD       Y3, Y1, Y1
 	VMULPD       Y3, Y2, Y2
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store56
+	JZ           store58
 	VBROADCASTSD beta+144(FP), Y3
 	MOVQ         CX, AX
 	VMOVUPS      (AX), Y4
@@ -2633,23 +2835,23 @@ done55:
 	VFMADD231PD  Y4, Y3, Y2
 	ADDQ         DI, AX
 
-store56:
+store58:
 	VMOVUPS    Y1, (CX)
 	VMASKMOVPD Y2, Y0, 32(CX)
 	ADDQ       DI, CX
-	JMP        done36
+	JMP        done38
 
-next53:
-done36:
-	JMP done29
+next55:
+done38:
+	JMP done31
 
-next30:
+next32:
 	CMPQ R10, $0x01
-	JNE  next57
+	JNE  next59
 	SUBQ $0x00000006, R8
-	JL   done59
+	JL   done61
 
-loop58:
+loop60:
 	MOVQ   CX, R9
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2665,9 +2867,9 @@ loop58:
 	MOVQ   b_base+40(FP), R11
 	MOVQ   depth+120(FP), R12
 	SUBQ   $0x00000001, R12
-	JL     done61
+	JL     done63
 
-loop60:
+loop62:
 	VMASKMOVPD   (R11), Y0, Y7
 	VBROADCASTSD (R9), Y8
 	VFMADD231PD  Y7, Y8, Y1
@@ -2685,9 +2887,9 @@ loop60:
 	ADDQ         BX, R9
 	ADDQ         BX, R10
 	SUBQ         $0x00000001, R12
-	JGE          loop60
+	JGE          loop62
 
-done61:
+done63:
 	ADDQ         $0x00000001, R12
 	VBROADCASTSD alpha+136(FP), Y7
 	VMULPD       Y7, Y1, Y1
@@ -2698,7 +2900,7 @@ done61:
 	VMULPD       Y7, Y6, Y6
 	MOVQ         beta+144(FP), R9
 	ADDQ         R9, R9
-	JZ           store62
+	JZ           store64
 	VBROADCASTSD beta+144(FP), Y7
 	MOVQ         CX, R9
 	VMASKMOVPD   (R9), Y0, Y8
@@ -2720,7 +2922,7 @@ done61:
 	VFMADD231PD  Y8, Y7, Y6
 	ADDQ         DI, R9
 
-store62:
+store64:
 	VMASKMOVPD Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPD Y2, Y0, (CX)
@@ -2734,12 +2936,12 @@ store62:
 	VMASKMOVPD Y6, Y0, (CX)
 	ADDQ       DI, CX
 	SUBQ       $0x00000006, R8
-	JGE        loop58
+	JGE        loop60
 
-done59:
+done61:
 	ADDQ   $0x00000006, R8
 	CMPQ   R8, $0x05
-	JNE    next64
+	JNE    next66
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2754,9 +2956,9 @@ done59:
 	MOVQ   b_base+40(FP), AX
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done66
+	JL     done68
 
-loop65:
+loop67:
 	VMASKMOVPD   (AX), Y0, Y6
 	VBROADCASTSD (R8), Y7
 	VFMADD231PD  Y6, Y7, Y1
@@ -2772,9 +2974,9 @@ loop65:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R10
-	JGE          loop65
+	JGE          loop67
 
-done66:
+done68:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y6
 	VMULPD       Y6, Y1, Y1
@@ -2784,7 +2986,7 @@ done66:
 	VMULPD       Y6, Y5, Y5
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store67
+	JZ           store69
 	VBROADCASTSD beta+144(FP), Y6
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y7
@@ -2803,7 +3005,7 @@ done66:
 	VFMADD231PD  Y7, Y6, Y5
 	ADDQ         DI, AX
 
-store67:
+store69:
 	VMASKMOVPD Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPD Y2, Y0, (CX)
@@ -2814,11 +3016,11 @@ store67:
 	ADDQ       DI, CX
 	VMASKMOVPD Y5, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next64:
+next66:
 	CMPQ   R8, $0x04
-	JNE    next68
+	JNE    next70
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2835,9 +3037,9 @@ next64:
 	ADDQ   AX, R10
 	MOVQ   depth+120(FP), R11
 	SUBQ   $0x00000001, R11
-	JL     done70
+	JL     done72
 
-loop69:
+loop71:
 	PREFETCHT1   (R10)
 	ADDQ         $0x00000020, R10
 	VMASKMOVPD   (AX), Y0, Y5
@@ -2853,9 +3055,9 @@ loop69:
 	ADDQ         BX, R8
 	ADDQ         BX, R9
 	SUBQ         $0x00000001, R11
-	JGE          loop69
+	JGE          loop71
 
-done70:
+done72:
 	ADDQ         $0x00000001, R11
 	VBROADCASTSD alpha+136(FP), Y5
 	VMULPD       Y5, Y1, Y1
@@ -2864,7 +3066,7 @@ done70:
 	VMULPD       Y5, Y4, Y4
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store71
+	JZ           store73
 	VBROADCASTSD beta+144(FP), Y5
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y6
@@ -2880,7 +3082,7 @@ done70:
 	VFMADD231PD  Y6, Y5, Y4
 	ADDQ         DI, AX
 
-store71:
+store73:
 	VMASKMOVPD Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPD Y2, Y0, (CX)
@@ -2889,11 +3091,11 @@ store71:
 	ADDQ       DI, CX
 	VMASKMOVPD Y4, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next68:
+next70:
 	CMPQ   R8, $0x03
-	JNE    next72
+	JNE    next74
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2904,9 +3106,9 @@ next68:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done74
+	JL     done76
 
-loop73:
+loop75:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000020, R9
 	VMASKMOVPD   (R8), Y0, Y4
@@ -2919,9 +3121,9 @@ loop73:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop73
+	JGE          loop75
 
-done74:
+done76:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y4
 	VMULPD       Y4, Y1, Y1
@@ -2929,7 +3131,7 @@ done74:
 	VMULPD       Y4, Y3, Y3
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store75
+	JZ           store77
 	VBROADCASTSD beta+144(FP), Y4
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y5
@@ -2942,18 +3144,18 @@ done74:
 	VFMADD231PD  Y5, Y4, Y3
 	ADDQ         DI, AX
 
-store75:
+store77:
 	VMASKMOVPD Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPD Y2, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPD Y3, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next72:
+next74:
 	CMPQ   R8, $0x02
-	JNE    next76
+	JNE    next78
 	MOVQ   CX, R8
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2963,9 +3165,9 @@ next72:
 	ADDQ   R8, R9
 	MOVQ   depth+120(FP), R10
 	SUBQ   $0x00000001, R10
-	JL     done78
+	JL     done80
 
-loop77:
+loop79:
 	PREFETCHT1   (R9)
 	ADDQ         $0x00000020, R9
 	VMASKMOVPD   (R8), Y0, Y3
@@ -2976,16 +3178,16 @@ loop77:
 	ADDQ         SI, R8
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R10
-	JGE          loop77
+	JGE          loop79
 
-done78:
+done80:
 	ADDQ         $0x00000001, R10
 	VBROADCASTSD alpha+136(FP), Y3
 	VMULPD       Y3, Y1, Y1
 	VMULPD       Y3, Y2, Y2
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store79
+	JZ           store81
 	VBROADCASTSD beta+144(FP), Y3
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y4
@@ -2995,16 +3197,16 @@ done78:
 	VFMADD231PD  Y4, Y3, Y2
 	ADDQ         DI, AX
 
-store79:
+store81:
 	VMASKMOVPD Y1, Y0, (CX)
 	ADDQ       DI, CX
 	VMASKMOVPD Y2, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next76:
+next78:
 	CMPQ   R8, $0x01
-	JNE    next80
+	JNE    next82
 	MOVQ   CX, DX
 	VXORPS Y1, Y1, Y1
 	MOVQ   b_base+40(FP), DX
@@ -3013,9 +3215,9 @@ next76:
 	ADDQ   DX, R8
 	MOVQ   depth+120(FP), R9
 	SUBQ   $0x00000001, R9
-	JL     done82
+	JL     done84
 
-loop81:
+loop83:
 	PREFETCHT1   (R8)
 	ADDQ         $0x00000020, R8
 	VMASKMOVPD   (DX), Y0, Y2
@@ -3024,32 +3226,32 @@ loop81:
 	ADDQ         SI, DX
 	ADDQ         BX, AX
 	SUBQ         $0x00000001, R9
-	JGE          loop81
+	JGE          loop83
 
-done82:
+done84:
 	ADDQ         $0x00000001, R9
 	VBROADCASTSD alpha+136(FP), Y2
 	VMULPD       Y2, Y1, Y1
 	MOVQ         beta+144(FP), AX
 	ADDQ         AX, AX
-	JZ           store83
+	JZ           store85
 	VBROADCASTSD beta+144(FP), Y2
 	MOVQ         CX, AX
 	VMASKMOVPD   (AX), Y0, Y3
 	VFMADD231PD  Y3, Y2, Y1
 	ADDQ         DI, AX
 
-store83:
+store85:
 	VMASKMOVPD Y1, Y0, (CX)
 	ADDQ       DI, CX
-	JMP        done63
+	JMP        done65
 
-next80:
-done63:
-	JMP done29
+next82:
+done65:
+	JMP done31
 
-next57:
-done29:
+next59:
+done31:
 done2:
 	VZEROUPPER
 	RET

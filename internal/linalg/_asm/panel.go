@@ -80,7 +80,7 @@ func (p panelEmitter) tile(rows, vectors int, last mask) {
 	if rows <= streamingRows {
 		prefetch = p.lookahead(b).advance
 	}
-	p.while(p.integer("depth"), 1, func() {
+	step := func() {
 		prefetch(vectors)
 		row := make([]vector, vectors)
 		for j := range row {
@@ -100,7 +100,17 @@ func (p panelEmitter) tile(rows, vectors int, last mask) {
 		for _, third := range thirds {
 			p.ADDQ(p.colStride, third)
 		}
-	})
+	}
+	depth := p.integer("depth")
+	if !p.wide && rows == tileRows && last == nil {
+		// A step is half as long as with AVX-512, so the branch weighs twice as much.
+		p.while(depth, unroll, func() {
+			for range unroll {
+				step()
+			}
+		})
+	}
+	p.while(depth, 1, step)
 	p.write(sums, masks)
 }
 
