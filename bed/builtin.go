@@ -2,7 +2,7 @@ package bed
 
 import (
 	"cmp"
-	"reflect"
+	"unsafe"
 
 	"github.com/quoin/quoin/internal/check"
 )
@@ -17,14 +17,24 @@ type closedForm interface {
 type builtin struct {
 	form      closedForm
 	prior     Prior // a pointer, and so comparable
-	functions [3]uintptr
+	functions [3]unsafe.Pointer
 
-	// batch, if set, is a scalar Gaussian for many thetas at once. Scratch has five numbers for each.
-	batch func(means, sds, scratch, thetas, design []float64)
+	batch  batchGaussian // may be nil
+	params int           // in each theta of batch
 }
 
-func (m *Model) functions() [3]uintptr {
-	return [3]uintptr{reflect.ValueOf(m.Gaussian).Pointer(), reflect.ValueOf(m.Simulate).Pointer(), reflect.ValueOf(m.LogLikelihood).Pointer()}
+// A batchGaussian is a scalar Gaussian for many thetas at once. Scratch has five numbers for each.
+type batchGaussian func(means, sds, scratch, thetas, design []float64)
+
+func (m *Model) withBatch(params int, batch batchGaussian) {
+	m.builtin = builtin{functions: m.functions(), batch: batch, params: params}
+}
+
+// functions identifies the closures. reflect would give their code, which two
+// built-in models of one kind share whatever their constants.
+func (m *Model) functions() [3]unsafe.Pointer {
+	identity := func(field unsafe.Pointer) unsafe.Pointer { return *(*unsafe.Pointer)(field) }
+	return [3]unsafe.Pointer{identity(unsafe.Pointer(&m.Gaussian)), identity(unsafe.Pointer(&m.Simulate)), identity(unsafe.Pointer(&m.LogLikelihood))}
 }
 
 func (m *Model) withClosedForm(form closedForm) *Model {

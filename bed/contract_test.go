@@ -151,3 +151,21 @@ func TestAChangedModelLosesItsClosedForm(t *testing.T) {
 		t.Error("only the unchanged model has a closed form")
 	}
 }
+
+func TestABorrowedFunctionLosesTheShortcuts(t *testing.T) {
+	noisy := func(sd float64) *Model {
+		features := func(features, design []float64) float64 { copy(features, design); return sd }
+		return must(LinearGaussian{Covariance: mat.NewDiagDense(1, []float64{1}), Features: features}.Model())
+	}
+	for name, pair := range map[string][2]*Model{
+		"closed form": {noisy(1), noisy(3)},
+		"batch":       {must(Pharmacokinetic{}.Model()), must(Pharmacokinetic{Noise: 3}.Model())},
+	} {
+		gain := func(m *Model) quoin.Estimate {
+			return must(EstimateGain(t.Context(), m, column(1), &GainOptions{Src: seeded(1)})).Value
+		}
+		pair[0].Gaussian = pair[1].Gaussian
+		got := gain(pair[0])
+		near(t, name, got.Value, gain(pair[1]).Value, 4*got.StdErr)
+	}
+}

@@ -36,7 +36,7 @@ func (c *contraster) reduce(logs []float64, count int) terms {
 		c.scratch = floats64(max(len(logs), min(2*len(c.scratch), count+1)))
 	}
 	truth, contrasts := logs[len(logs)-1], logs[:len(logs)-1]
-	logMass, meanLog := c.entropyParts(contrasts)
+	logMass, meanLog := c.entropyParts(contrasts, truth)
 	logTotal := numeric.LogAdd(logMass, truth)
 	t := terms{contrastive: truth - logTotal + math.Log(float64(count+1)), upper: truth - logMass + math.Log(float64(count))}
 	if !c.omitTruth {
@@ -56,14 +56,17 @@ func (c *contraster) reduce(logs []float64, count int) terms {
 	return t
 }
 
-// entropyParts returns log Σ exp(l), and the mean of l under its softmax.
-func (c *contraster) entropyParts(logs []float64) (logMass, meanLog float64) {
-	peak := linalg.Max(logs)
-	if math.IsInf(peak, -1) {
-		return peak, 0
-	}
+// entropyParts returns log Σ exp(l), and the mean of l under its softmax. A guess
+// of the largest l that is good to 200 nats saves looking for it.
+func (c *contraster) entropyParts(logs []float64, peak float64) (logMass, meanLog float64) {
 	weights := c.scratch[:len(logs)]
 	mass := linalg.ExpSum(weights, logs, peak)
+	if !(mass > 1e-250 && mass < 1e100) {
+		if peak = linalg.Max(logs); math.IsInf(peak, -1) {
+			return peak, 0
+		}
+		mass = linalg.ExpSum(weights, logs, peak)
+	}
 	total := linalg.Dot(weights, logs)
 	if math.IsNaN(total) { // 0 times −Inf, which counts as 0
 		total = 0

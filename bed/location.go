@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/linalg"
 )
 
 // LocationFinding is the search for hidden sources with a noisy sensor of their
@@ -33,19 +34,26 @@ func (l LocationFinding) Model() (*Model, error) {
 	}
 	prior, err := priorOr(l.Prior, slices.Repeat([]Marginal{distuv.UnitNormal}, l.Sources*l.Dim)...)
 	peak := -math.Log(l.Noise) - logRoot2Pi
-	return checked(&Model{
+	m := &Model{
 		Prior: prior, DesignDim: l.Dim, MaxLogLikelihood: &peak, Pullback: l.pullback, Propose: l.propose,
 		Gaussian: func(mean, sd, theta, design []float64) {
 			mean[0], sd[0] = math.Log(l.intensity(theta, design)), l.Noise
 		},
 		LogLikelihood: func(dst []float64, thetas *mat.Dense, design, outcome []float64) {
-			l.intensities(dst, thetas, design)
-			for i, intensity := range dst {
-				z := (outcome[0] - math.Log(intensity)) / l.Noise
+			l.intensities(dst, linalg.FromDense(thetas), design)
+			linalg.Log(dst, dst)
+			for i, mean := range dst {
+				z := (outcome[0] - mean) / l.Noise
 				dst[i] = peak - z*z/2
 			}
 		},
-	}, err, check.Positive(pkg, "Background", l.Background), check.Positive(pkg, "Softening", l.Softening), check.Positive(pkg, "Noise", l.Noise))
+	}
+	m.withBatch(l.Sources*l.Dim, func(means, sds, _, thetas, design []float64) {
+		l.intensities(means, linalg.RowMajor(len(means), l.Sources*l.Dim, thetas), design)
+		linalg.Log(means, means)
+		linalg.Fill(sds, l.Noise)
+	})
+	return checked(m, err, check.Positive(pkg, "Background", l.Background), check.Positive(pkg, "Softening", l.Softening), check.Positive(pkg, "Noise", l.Noise))
 }
 
 // softDistance is Softening plus the squared distance to the first source in theta.
@@ -65,11 +73,10 @@ func (l *LocationFinding) intensity(theta, design []float64) float64 {
 	return total
 }
 
-func (l *LocationFinding) intensities(dst []float64, thetas *mat.Dense, design []float64) {
-	raw := thetas.RawMatrix()
+func (l *LocationFinding) intensities(dst []float64, thetas linalg.Matrix[float64], design []float64) {
 	if len(design) != 2 {
 		for i := range dst {
-			dst[i] = l.intensity(thetas.RawRowView(i), design)
+			dst[i] = l.intensity(thetas.Row(i), design)
 		}
 		return
 	}
@@ -77,7 +84,7 @@ func (l *LocationFinding) intensities(dst []float64, thetas *mat.Dense, design [
 	x, y := design[0], design[1]
 	for i := range dst {
 		total := l.Background
-		for theta := raw.Data[i*raw.Stride:][:raw.Cols]; len(theta) >= 2; theta = theta[2:] {
+		for theta := thetas.Data[i*thetas.RowStride:][:thetas.Cols]; len(theta) >= 2; theta = theta[2:] {
 			total += 1 / (l.Softening + (x-theta[0])*(x-theta[0]) + (y-theta[1])*(y-theta[1]))
 		}
 		dst[i] = total

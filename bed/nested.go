@@ -134,9 +134,8 @@ func (p *pool) refill(ctx context.Context, seed parallel.Seed, rows int) error {
 
 // answer emits the terms of each row under each variant of the query.
 func (p *pool) answer(ctx context.Context, q query, emit func(variant, i int, t terms)) error {
-	clear(p.base.Data)
 	if p.slots == nil {
-		if err := p.add(ctx, p.base, q.designs, q.designs, 0); err != nil {
+		if err := p.set(ctx, p.base, q.designs, 0); err != nil {
 			return err
 		}
 	}
@@ -144,9 +143,7 @@ func (p *pool) answer(ctx context.Context, q query, emit func(variant, i int, t 
 		return p.reduceAll(ctx, p.base, func(i int, t terms) { emit(0, i, t) })
 	}
 	for slot, table := range p.slots {
-		design := row(q.designs, slot, p.designDim)
-		clear(table.Data)
-		if err := p.add(ctx, table, design, design, slot); err != nil {
+		if err := p.set(ctx, table, row(q.designs, slot, p.designDim), slot); err != nil {
 			return err
 		}
 	}
@@ -170,14 +167,14 @@ func (p *pool) answer(ctx context.Context, q query, emit func(variant, i int, t 
 func (p *pool) vary(ctx context.Context, q query, c change, emit func(i int, t terms)) error {
 	copy(p.total.Data, p.base.Data)
 	if !q.slight || !p.Discrete {
-		if err := p.add(ctx, p.total, c.design, c.design, c.slot); err != nil {
+		if err := p.add(ctx, p.total, false, c.design, c.design, c.slot); err != nil {
 			return err
 		}
 		return p.reduceAll(ctx, p.total, emit)
 	}
 	// A discrete outcome would jump, so it is held and its change of likelihood
 	// reweights the term. Differences of the result are the score-function gradient.
-	if err := p.add(ctx, p.total, c.design, row(q.designs, c.slot, p.designDim), c.slot); err != nil {
+	if err := p.add(ctx, p.total, false, c.design, row(q.designs, c.slot, p.designDim), c.slot); err != nil {
 		return err
 	}
 	shifts, values := make([]float64, p.rows), make([]float64, p.rows)
@@ -194,52 +191,6 @@ func (p *pool) vary(ctx context.Context, q query, c change, emit func(i int, t t
 	}
 	for i, value := range values {
 		emit(i, terms{gain: value - shifts[i]*expm1Over(tilt, baseline-value)})
-	}
-	return nil
-}
-
-// add simulates an outcome at each of the designs in at, and adds to the table
-// its log-likelihoods at the matching one of designs. The noise depends on the
-// slot alone, so candidates for one slot are compared on common random numbers.
-func (p *pool) add(ctx context.Context, table linalg.Matrix[float64], designs, at []float64, firstSlot int) error {
-	for first, count := 0, len(designs)/p.designDim; first < count; first += p.designsInHand() {
-		hand := designs[first*p.designDim : min(first+p.designsInHand(), count)*p.designDim]
-		for t := range len(hand) / p.designDim {
-			for i := range p.rows {
-				p.restart(p.seed.Sub(firstSlot+first+t), i)
-				if err := cmp.Or(ctx.Err(), p.simulate(p.outcome(t, i), p.truth(i), row(at, first+t, p.designDim))); err != nil {
-					return err
-				}
-				own, err := p.ownLikelihood(p.logs, p.truth(i), row(hand, t, p.designDim), p.outcome(t, i))
-				if err != nil {
-					return err
-				}
-				table.Row(i)[p.inner] += own
-			}
-		}
-		addBlock := p.addByRows
-		if p.Gaussian != nil && p.rows > 1 && !p.NaNIsImpossible {
-			addBlock = p.addByProduct
-		}
-		for left := 0; left < p.inner; left += blockColumns {
-			right := min(left+blockColumns, p.inner)
-			if err := cmp.Or(ctx.Err(), addBlock(table.Slice(0, p.rows, left, right), p.contrasts[left*p.params:right*p.params], hand)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (p *pool) addByRows(block linalg.Matrix[float64], thetas, designs []float64) error {
-	logs := p.logs[:block.Cols]
-	for t := range len(designs) / p.designDim {
-		for i := range p.rows {
-			if err := p.logLikelihoods(logs, thetas, row(designs, t, p.designDim), p.outcome(t, i)); err != nil {
-				return err
-			}
-			linalg.Axpy(1, logs, block.Row(i))
-		}
 	}
 	return nil
 }

@@ -44,13 +44,13 @@ func (p Pharmacokinetic) Model() (*Model, error) {
 			dDesign[0] = dOutcome[0] * rise * (1 + rng.NormFloat64()*relative*relative*mean/spread(mean))
 		},
 	}
-	m.builtin = builtin{functions: m.functions(), batch: func(means, sds, scratch, thetas, design []float64) {
+	m.withBatch(3, func(means, sds, scratch, thetas, design []float64) {
 		concentrations(means, scratch, thetas, design[0])
 		for i := range means {
 			means[i] *= dose
 			sds[i] = spread(means[i])
 		}
-	}}
+	})
 	return checked(m, err, check.Positive(pkg, "Dose", dose), check.Positive(pkg, "Noise", noise), check.NonNegative(pkg, "RelativeNoise", relative))
 }
 

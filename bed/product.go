@@ -25,49 +25,49 @@ type gaussianSpace struct {
 	scratch              []float64
 }
 
-func (p *pool) addByProduct(block linalg.Matrix[float64], thetas, designs []float64) error {
-	g, count := &p.gaussian, len(designs)/p.designDim*p.OutcomeDim
-	if len(g.centers) < count {
-		*g = gaussianSpace{
-			floats64(p.base.Rows * (2*count + 1)), floats64((2*count + 1) * blockColumns),
-			floats64(count), floats64(count), floats64(count * blockColumns), floats64(count * blockColumns), floats64(5 * blockColumns),
-		}
-	}
+// addByProduct needs setPowers first. If fresh, it overwrites the block.
+func (p *pool) addByProduct(block linalg.Matrix[float64], fresh bool, thetas, designs []float64) error {
 	if err := p.blockMoments(thetas, designs); err != nil {
 		return err
 	}
-	powers, coefficients := p.outcomePowers(count), linalg.RowMajor(2*count+1, block.Cols, g.coefficients)
-	lastProduct, logProduct := 1.0, 0.0
+	g, count, keep := &p.gaussian, len(designs)/p.designDim*p.OutcomeDim, 1.0
+	if fresh {
+		keep = 0
+	}
+	coefficients := linalg.RowMajor(2*count+1, block.Cols, g.coefficients)
+	constants, logSDs := coefficients.Row(2*count), g.scratch[:block.Cols]
+	linalg.Fill(constants, -float64(count)*logRoot2Pi)
+	var direct [blockColumns]bool // the columns that the product would spoil
+	for k := range count {
+		means, sds := g.means[k*blockColumns:][:block.Cols], g.sds[k*blockColumns:][:block.Cols]
+		squares, slopes, center, reach := coefficients.Row(2*k), coefficients.Row(2*k+1), g.centers[k], g.reaches[k]
+		linalg.Log(logSDs, sds)
+		for j, sd := range sds {
+			mean, precision := means[j]-center, 1/(sd*sd)
+			if !(math.Abs(mean)+reach <= productReach*sd && sd > 1e-100 && sd < 1e100) {
+				direct[j] = true
+			}
+			squares[j], slopes[j] = -precision/2, mean*precision
+			constants[j] -= mean*mean*precision/2 + logSDs[j]
+		}
+	}
 	for j := range block.Cols {
-		constant, product, safe := -float64(count)*logRoot2Pi, 1.0, true
-		for k := range count {
-			sd := g.sds[k*blockColumns+j]
-			mean, precision := g.means[k*blockColumns+j]-g.centers[k], 1/(sd*sd)
-			safe = safe && math.Abs(mean)+g.reaches[k] <= productReach*sd && sd > 1e-100 && sd < 1e100
-			coefficients.Data[2*k*block.Cols+j], coefficients.Data[(2*k+1)*block.Cols+j] = -precision/2, mean*precision
-			constant -= mean * mean * precision / 2
-			// One logarithm serves many factors.
-			if product *= sd; product < 1e-100 || product > 1e100 {
-				constant, product = constant-math.Log(product), 1
-			}
+		for k := 0; direct[j] && k < coefficients.Rows; k++ {
+			coefficients.Row(k)[j] = 0
 		}
-		if product != lastProduct {
-			lastProduct, logProduct = product, math.Log(product)
-		}
-		if coefficients.Data[2*count*block.Cols+j] = constant - logProduct; !safe {
-			for k := range coefficients.Rows {
-				coefficients.Data[k*block.Cols+j] = 0
-			}
+	}
+	linalg.GemmInPlace(1, linalg.RowMajor(p.rows, 2*count+1, g.powers), coefficients, keep, block)
+	for j := range block.Cols {
+		if direct[j] {
 			p.addColumn(block, j, count)
 		}
 	}
-	linalg.GemmInPlace(1, powers, coefficients, 1, block)
 	return nil
 }
 
 func (p *pool) blockMoments(thetas, designs []float64) error {
 	g, count := &p.gaussian, len(thetas)/p.params
-	batched := p.builtin.batch != nil && p.builtin.functions == p.functions() && p.params == 3 && p.OutcomeDim == 1
+	batched := p.builtin.batch != nil && p.builtin.functions == p.functions() && p.params == p.builtin.params && p.OutcomeDim == 1
 	for t := range len(designs) / p.designDim {
 		design, means, sds := row(designs, t, p.designDim), g.means[t*p.OutcomeDim*blockColumns:], g.sds[t*p.OutcomeDim*blockColumns:]
 		if batched {
@@ -90,9 +90,15 @@ func (p *pool) blockMoments(thetas, designs []float64) error {
 
 func (p *pool) coordinate(k, i int) float64 { return p.outcome(k/p.OutcomeDim, i)[k%p.OutcomeDim] }
 
-// outcomePowers returns y², y for each centered coordinate and then 1, for each row.
-func (p *pool) outcomePowers(count int) linalg.Matrix[float64] {
+// setPowers lists y², y for each centered coordinate and then 1, for each row.
+func (p *pool) setPowers(count int) {
 	g := &p.gaussian
+	if len(g.centers) < count {
+		*g = gaussianSpace{
+			floats64(p.base.Rows * (2*count + 1)), floats64((2*count + 1) * blockColumns),
+			floats64(count), floats64(count), floats64(count * blockColumns), floats64(count * blockColumns), floats64(5 * blockColumns),
+		}
+	}
 	powers := linalg.RowMajor(p.rows, 2*count+1, g.powers)
 	for k := range count {
 		var center, reach float64
@@ -110,7 +116,6 @@ func (p *pool) outcomePowers(count int) linalg.Matrix[float64] {
 	for i := range p.rows {
 		powers.Row(i)[2*count] = 1
 	}
-	return powers
 }
 
 // addColumn adds one theta's log-likelihoods by direct differences.

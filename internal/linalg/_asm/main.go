@@ -34,6 +34,9 @@ type kernel struct {
 
 var families = map[string][]kernel{}
 
+// onlyAVX2 holds the families whose AVX2 version also serves AVX-512.
+var onlyAVX2 = map[string]bool{}
+
 func register(family string, kernels ...kernel) { families[family] = kernels }
 
 func main() {
@@ -54,6 +57,10 @@ func generate(family string, kernels []kernel) error {
 	var install bytes.Buffer
 	for _, k := range kernels {
 		for _, isa := range []string{"AVX2", "AVX512"} {
+			if isa == "AVX512" && onlyAVX2[family] {
+				fmt.Fprintf(&install, "%[1]sKernel.set(avx512, %[1]sAVX2F32, %[1]sAVX2F64)\n", k.name)
+				continue
+			}
 			for _, size := range []int{4, 8} {
 				ctx.Function(fmt.Sprintf("%s%sF%d", k.name, isa, 8*size))
 				ctx.Attributes(attr.NOSPLIT)
