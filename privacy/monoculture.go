@@ -95,7 +95,9 @@ func Monoculture(ctx context.Context, learn Learner, x mat.Matrix, labels []bool
 	if err := cmp.Or(check.Context(ctx, pkg), m.validate(x, labels)); err != nil {
 		return nil, err
 	}
-	m.setPopulation(x, labels)
+	if err := m.setPopulation(ctx, x, labels); err != nil {
+		return nil, err
+	}
 	m.trials = make([]trial, m.Samples)
 	tallies := make([]tally, parallel.Workers(m.Workers, m.Samples))
 	for i := range tallies {
@@ -122,10 +124,12 @@ type monoculture struct {
 	MonocultureOptions
 	learn  Learner
 	k      int
+	trials []trial
+
+	// The rows are sorted, so that samples do not depend on their order.
 	x      *mat.Dense
 	labels []bool
-	order  []int // the rows sorted, so that samples do not depend on their order
-	trials []trial
+	places []int // where each row of the input went
 }
 
 // A trial sums up the runs on one sample.
@@ -160,23 +164,33 @@ func (m *monoculture) validate(x mat.Matrix, labels []bool) error {
 		check.Between(pkg, "Level", m.Level, 0, 1), check.NonNegative(pkg, "Workers", m.Workers))
 }
 
-func (m *monoculture) setPopulation(x mat.Matrix, labels []bool) {
-	m.x, m.labels = mat.DenseCopyOf(x), labels
+func (m *monoculture) setPopulation(ctx context.Context, x mat.Matrix, labels []bool) error {
+	rows, cols := x.Dims()
+	given, order := mat.DenseCopyOf(x), make([]int, 0, rows)
 	for _, label := range []bool{false, true} {
-		start := len(m.order)
+		start := len(order)
 		for i := range labels {
 			if labels[i] == label {
-				m.order = append(m.order, i)
+				order = append(order, i)
 			}
 		}
-		slices.SortFunc(m.order[start:], func(a, b int) int { return slices.Compare(m.x.RawRowView(a), m.x.RawRowView(b)) })
+		if err := numeric.SortByKey(ctx, order[start:], func(i *int) float64 { return given.At(*i, 0) },
+			func(a, b int) int { return slices.Compare(given.RawRowView(a), given.RawRowView(b)) }); err != nil {
+			return err
+		}
 	}
+	m.x, m.labels, m.places = mat.NewDense(rows, cols, nil), make([]bool, rows), make([]int, rows)
+	for place, i := range order {
+		m.x.SetRow(place, given.RawRowView(i))
+		m.labels[place], m.places[i] = labels[i], place
+	}
+	return nil
 }
 
 func (m *monoculture) draw(rng *rand.Rand) (*mat.Dense, []bool) {
 	x, labels := mat.NewDense(m.SampleSize, m.x.RawMatrix().Cols, nil), make([]bool, m.SampleSize)
 	for i := range labels {
-		from := m.order[rng.IntN(len(m.order))]
+		from := rng.IntN(len(m.labels))
 		copy(x.RawRowView(i), m.x.RawRowView(from))
 		labels[i] = m.labels[from]
 	}
@@ -265,7 +279,7 @@ func (m *monoculture) summarize(t tally) *MonocultureResult {
 		Disagreement: quoin.Estimate{Value: float64(disagreements) / samples, Lower: lower, Upper: upper, Level: m.Level, Defined: true},
 	}
 	chances := allWrongChances(m.Samples, m.k)
-	for i := range m.labels {
+	for _, i := range m.places {
 		p := float64(t.wrong[i]) / samples / float64(m.Runs)
 		r.RowError = append(r.RowError, p)
 		r.RowConjunctive = append(r.RowConjunctive, float64(t.allWrong[i])/chanceUnit/samples)

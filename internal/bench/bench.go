@@ -66,6 +66,26 @@ func (r *Run) Time(f func() error) (float64, error) {
 	return best, nil
 }
 
+// Tenfold returns the times of a call and of one on ten times the input. A short
+// run finds a quiet moment more often than a long one, so it times ten small
+// calls together, in turn with one large call.
+func (r *Run) Tenfold(small, large func() error) (seconds [2]float64, err error) {
+	runtime.GC()
+	seconds = [2]float64{math.Inf(1), math.Inf(1)}
+	for began, runs := time.Now(), 0; time.Since(began) < 2*r.budget || runs < 2 && seconds[1] < 3; runs++ {
+		for k, calls := range []int{10, 1} {
+			start := time.Now()
+			for range calls {
+				if err := [...]func() error{small, large}[k](); err != nil {
+					return seconds, err
+				}
+			}
+			seconds[k] = min(seconds[k], time.Since(start).Seconds()/float64(calls))
+		}
+	}
+	return seconds, nil
+}
+
 // Compare adds a row with both times and how many times faster Quoin was.
 func (r *Run) Compare(work string, ours float64, peerName string, theirs float64, note string) {
 	r.Report(work, "%s\t%s %s\t%.3gx\t%s", Duration(ours), peerName, Duration(theirs), theirs/ours, note)

@@ -3,6 +3,7 @@ package numeric
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -56,7 +57,17 @@ func requireMaps(t *testing.T, name string, m mat.Matrix, from, to linalg.Matrix
 }
 
 func TestTopSingular(t *testing.T) {
+	matrices := awkwardMatrices()
+	// Stacked and scaled copies span several blocks of the tall path.
 	for name, m := range awkwardMatrices() {
+		rows, cols := m.Dims()
+		for _, scale := range []float64{1, 1e-200, 1e200} {
+			tall := mat.NewDense(1700, cols, nil)
+			tall.Apply(func(i, j int, _ float64) float64 { return scale * math.Cos(float64(i/rows)) * m.At(i%rows, j) }, tall)
+			matrices[fmt.Sprint(name, " stacked, times ", scale)] = tall
+		}
+	}
+	for name, m := range matrices {
 		var want mat.SVD
 		want.Factorize(m, mat.SVDNone)
 		values := want.Values(nil)

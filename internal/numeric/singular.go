@@ -2,7 +2,6 @@ package numeric
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 
 	"github.com/quoin/quoin/internal/linalg"
@@ -24,16 +23,14 @@ func TopSingular(ctx context.Context, a linalg.Matrix[float64], count int) (Sing
 		s.Left, s.Right = s.Right, s.Left
 		return s, err
 	}
+	if a.Rows >= 2*a.Cols {
+		return tallSingular(ctx, a, count)
+	}
 	// work is the transpose of a, so that its rows are long.
 	short, long := a.Cols, a.Rows
 	work := linalg.RowMajor(short, long, linalg.Aligned[float64](short*long))
 	linalg.Copy(work, a.T())
-	scale := 0x1p-1000
-	for _, x := range work.Data {
-		if math.Abs(x) > scale {
-			scale = math.Abs(x)
-		}
-	}
+	scale := largestSize(work.Data, 0x1p-1000)
 	linalg.Scale(work.Data, 1/scale, work.Data)
 	t, err := bidiagonalize(ctx, work)
 	if err != nil {

@@ -132,13 +132,13 @@ func (s suite) coreset(name string) error {
 
 // growth reports how the time of a call on one head grows with ten times the tokens.
 func (s suite) growth(name string, tokens, width int, call func(dst, q, k, v tensor) error) error {
-	var seconds [2]float64
-	for i, n := range []int{tokens, 10 * tokens} {
-		dst, q, k, v := s.inputs(1, n, width)
-		var err error
-		if seconds[i], err = s.Time(func() error { return call(dst, q, k, v) }); err != nil {
-			return err
-		}
+	prepare := func(tokens int) func() error {
+		dst, q, k, v := s.inputs(1, tokens, width)
+		return func() error { return call(dst, q, k, v) }
+	}
+	seconds, err := s.Tenfold(prepare(tokens), prepare(10*tokens))
+	if err != nil {
+		return err
 	}
 	s.Report(name+", 10x the tokens", "%s\tfrom %s\t%.3gx the time", bench.Duration(seconds[1]), bench.Duration(seconds[0]), seconds[1]/seconds[0])
 	return nil

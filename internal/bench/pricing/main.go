@@ -46,11 +46,15 @@ func growth(r *bench.Run, work string, small, large int, target float64, prepare
 	if !r.Wants(work) {
 		return nil
 	}
-	before, err := r.Time(prepare(small))
-	if err != nil {
-		return err
+	var before, after float64
+	var err error
+	if large == 10*small {
+		var seconds [2]float64
+		seconds, err = r.Tenfold(prepare(small), prepare(large))
+		before, after = seconds[0], seconds[1]
+	} else if before, err = r.Time(prepare(small)); err == nil {
+		after, err = r.Time(prepare(large))
 	}
-	after, err := r.Time(prepare(large))
 	r.Report(work, "%s at %.0e\t%s at %.0e\t%.2fx, target %vx", bench.Duration(before), float64(small), bench.Duration(after), float64(large), after/before, target)
 	return err
 }

@@ -134,21 +134,22 @@ func scaling(r *bench.Run) error {
 }
 
 // tenfold reports what ten times the rows cost.
-func tenfold(r *bench.Run, name string, call func(x *mat.Dense, labels []bool) error) (err error) {
+func tenfold(r *bench.Run, name string, call func(x *mat.Dense, labels []bool) error) error {
 	work := fmt.Sprintf("%s, 20,000 and 200,000 rows", name)
 	if !r.Wants(work) {
 		return nil
 	}
-	var seconds [2]float64
-	for i, rows := range []int{20_000, 200_000} {
+	prepare := func(rows int) func() error {
 		rng, x, labels := rand.New(rand.NewPCG(1, 1)), mat.NewDense(rows, 2, nil), make([]bool, rows)
 		x.Apply(func(_, _ int, _ float64) float64 { return rng.Float64() }, x)
 		for row := range labels {
 			labels[row] = rng.Float64() < x.At(row, 0)
 		}
-		if seconds[i], err = r.Time(func() error { return call(x, labels) }); err != nil {
-			return err
-		}
+		return func() error { return call(x, labels) }
+	}
+	seconds, err := r.Tenfold(prepare(20_000), prepare(200_000))
+	if err != nil {
+		return err
 	}
 	r.Report(work, "%s\t%s\t%.1fx (target: at most 15x)", bench.Duration(seconds[0]), bench.Duration(seconds[1]), seconds[1]/seconds[0])
 	return nil

@@ -41,21 +41,21 @@ func scaling(r *bench.Run) error {
 		if !r.Wants(work) {
 			continue
 		}
-		var seconds, megabytes [2]float64
+		var calls [2]func() error
+		var megabytes [2]float64
 		for k, rows := range []int{c.rows, 10 * c.rows} {
-			call, calls := c.prepare(context.Background(), rand.New(rand.NewPCG(1, 1)), rows), 0.0
+			calls[k] = c.prepare(context.Background(), rand.New(rand.NewPCG(1, 1)), rows)
 			var before, after runtime.MemStats
-			var err error
-			runtime.GC()
 			runtime.ReadMemStats(&before)
-			if seconds[k], err = r.Time(func() error {
-				calls++
-				return call()
-			}); err != nil {
+			if err := calls[k](); err != nil {
 				return err
 			}
 			runtime.ReadMemStats(&after)
-			megabytes[k] = float64(after.TotalAlloc-before.TotalAlloc) / calls / 1e6
+			megabytes[k] = float64(after.TotalAlloc-before.TotalAlloc) / 1e6
+		}
+		seconds, err := r.Tenfold(calls[0], calls[1])
+		if err != nil {
+			return err
 		}
 		r.Report(work, "%s, %s\t%.1fx the time\t%.1f MB, %.1f MB allocated\t%.1fx the memory",
 			bench.Duration(seconds[0]), bench.Duration(seconds[1]), seconds[1]/seconds[0], megabytes[0], megabytes[1], megabytes[1]/megabytes[0])
