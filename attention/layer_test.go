@@ -114,3 +114,9 @@ func TestHeadWidthIsNeverGuessed(t *testing.T) {
 		t.Errorf("got %+v", must(model.Account(1)))
 	}
 }
+
+func TestFoldRefusesAHugeRank(t *testing.T) {
+	layer := must(NewVirtualLayer[float32](Model{Width: 1024, Heads: 2, HeadWidth: 8, PostmixRank: 1 << 16}, nil))
+	_, err := layer.Fold()
+	fails(t, err, quoin.ErrTooLarge, "rank")
+}

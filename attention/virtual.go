@@ -101,7 +101,8 @@ func (l *VirtualLayer[T]) check() error {
 		l.PostmixA.checkShape("PostmixA", 1, p.Heads, l.PostmixA.Width), l.PostmixB.checkShape("PostmixB", 1, p.Heads, l.PostmixA.Width)); err != nil {
 		return err
 	}
-	return cmp.Or(l.PostmixA.checkBounded("PostmixA"), l.PostmixB.checkBounded("PostmixB"))
+	return cmp.Or(l.PostmixA.checkBounded("PostmixA"), l.PostmixB.checkBounded("PostmixB"),
+		check.Limit(pkg, "the postmix rank times the width of a value", maxWorkspace, l.PostmixA.Width, p.Output.Tokens/p.Heads))
 }
 
 // Forward is as for [Layer.Forward].
@@ -143,13 +144,14 @@ func (l *VirtualLayer[T]) postmix(x Tensor[T], space *[]T) {
 // Fold returns a plain grouped-query layer with the same output, up to rounding,
 // for engines that know no virtual heads. It takes more operations to run. Its
 // Query, QueryBias and Output are new, and it shares the rest with l. The
-// folding is our own derivation.
+// folded Query may have 2²⁸ weights. The folding is our own derivation.
 func (l *VirtualLayer[T]) Fold() (*Layer[T], error) {
 	if err := l.check(); err != nil {
 		return nil, err
 	}
 	p, folded := &l.Physical, l.Physical
-	if err := check.Limit(pkg, "the folded Query", math.MaxInt32, p.Query.Tokens, p.Heads, l.Premix.Width); err != nil {
+	if err := cmp.Or(check.Limit(pkg, "the folded Query", maxWorkspace, p.Query.Tokens, p.Heads, l.Premix.Width),
+		check.Limit(pkg, "the postmix rank times a head's part of Output", maxWorkspace, l.PostmixA.Width, p.Output.Tokens/p.Heads, p.Output.Width)); err != nil {
 		return nil, err
 	}
 	foldQueries := func(rows Tensor[T]) Tensor[T] {

@@ -159,6 +159,7 @@ func minimize(start []float64, method optimize.Method, iterations int,
 			}
 			return value
 		},
+		Status: func() (optimize.Status, error) { return optimize.NotTerminated, failure },
 	}
 	if gradient != nil {
 		problem.Grad = func(dst, x []float64) {

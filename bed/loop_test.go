@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/optimize"
 
 	"github.com/quoin/quoin"
 )
@@ -95,5 +96,31 @@ func TestBestActionStopsWithinAPass(t *testing.T) {
 			t.Errorf("%s: %d calls after cancellation", name, calls)
 		}
 		cancel()
+	}
+}
+
+// countedMethod counts the results that it is sent.
+type countedMethod struct {
+	optimize.NelderMead
+	results int
+}
+
+func (m *countedMethod) Run(operation chan<- optimize.Task, result <-chan optimize.Task, tasks []optimize.Task) {
+	counted := make(chan optimize.Task)
+	go func() {
+		defer close(counted)
+		for task := range result {
+			m.results++
+			counted <- task
+		}
+	}()
+	m.NelderMead.Run(operation, counted, tasks)
+}
+
+func TestMinimizeStopsAtAFailure(t *testing.T) {
+	method := new(countedMethod)
+	_, err := minimize(make([]float64, 100), method, 1000, func([]float64) (float64, error) { return 0, context.Canceled }, nil)
+	if fails(t, err, context.Canceled); method.results > 5 {
+		t.Errorf("the method went on for %d steps", method.results)
 	}
 }

@@ -121,7 +121,7 @@ func (t TruncatedNormal) Quantile(p float64) float64 {
 	return min(max(t.Mu+sigma*distuv.UnitNormal.Quantile(min(below+p*mass, 1)), t.Min), t.Max)
 }
 
-// LogProb returns the log-density at x.
+// LogProb returns the log-density at x, or NaN where Quantile would.
 func (t TruncatedNormal) LogProb(x float64) float64 {
 	if x < t.Min || x > t.Max {
 		return math.Inf(-1)

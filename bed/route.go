@@ -192,6 +192,9 @@ func (m *Model) CheckPullback(src rand.Source) (float64, error) {
 		if err := cmp.Or(err, d.probe.pullback(supplied, dOutput, theta, input)); err != nil {
 			return 0, err
 		}
+		if err := check.Each(pkg, "the simulator's central difference", numeric, check.Finite); err != nil {
+			return 0, err
+		}
 		for k, want := range numeric {
 			worst = max(worst, math.Abs(supplied[k]-want)/max(1, math.Abs(want)))
 		}

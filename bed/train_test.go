@@ -144,6 +144,7 @@ func TestCheckPullback(t *testing.T) {
 	near(t, "the sensor's error", must(must(LocationFinding{Dim: 3}.Model()).CheckPullback(seeded(1))), 0, 1e-4)
 	model.Pullback = func(_, _, _, _ []float64, _ *rand.Rand) {}
 	near(t, "a wrong pullback's error", must(model.CheckPullback(seeded(1))), 1, 1e-9)
+	fails(t, errorOf(must(Pharmacokinetic{MaxTime: 1e38}.Model()).CheckPullback(seeded(1))), quoin.ErrNotFinite, "difference")
 }
 
 func TestRolloutsDoNotAllocate(t *testing.T) {

@@ -66,3 +66,11 @@ func TestExtremeContestsStayFinite(t *testing.T) {
 		}
 	})
 }
+
+func TestAMenuNeverQuotesNaN(t *testing.T) {
+	for _, menu := range []pricing.Menu{{Divisible: true, Linear: math.NaN()}, {Contracts: []pricing.Contract{{Quantity: 1, Payment: math.Inf(1)}}}} {
+		if _, err := menu.Quote(1); !errors.Is(err, quoin.ErrNotFinite) {
+			t.Errorf("%+v: got %v", menu, err)
+		}
+	}
+}

@@ -3,6 +3,8 @@ package pricing
 import (
 	"cmp"
 	"slices"
+
+	"github.com/quoin/quoin/internal/check"
 )
 
 // A Contract is a quantity in [0, 1], or a chance of getting one unit, for a
@@ -34,13 +36,16 @@ func (m Menu) Quote(quantity float64) (Contract, error) {
 	if err := checkShare(pkg, "quantity", quantity); err != nil {
 		return Contract{}, err
 	}
+	contract := m.onCurve(quantity)
 	if i := slices.IndexFunc(m.Contracts, func(c Contract) bool { return c.Quantity == quantity }); i >= 0 {
-		return m.Contracts[i], nil
-	}
-	if !m.Divisible && quantity > 0 {
+		contract = m.Contracts[i]
+	} else if !m.Divisible && quantity > 0 {
 		return Contract{}, outOfRange("quantity %v is not on the menu", quantity)
 	}
-	return m.onCurve(quantity), nil
+	if err := check.Finite(pkg, "the menu's payment", contract.Payment); err != nil {
+		return Contract{}, err
+	}
+	return contract, nil
 }
 
 func (m Menu) onCurve(quantity float64) Contract {

@@ -46,7 +46,7 @@ func (p *Plan) T() mat.Matrix { return mat.Transpose{Matrix: p} }
 
 // DoNonZero calls do for each entry in order, as a [mat.NonZeroDoer].
 func (p *Plan) DoNonZero(do func(source, target int, mass float64)) {
-	if p != nil {
+	if p != nil && do != nil {
 		for _, e := range p.Entries {
 			do(e.Source, e.Target, e.Value)
 		}
