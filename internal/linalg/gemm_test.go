@@ -85,6 +85,15 @@ func testGemv[T Float](t *testing.T) {
 			checkProduct(t, 1, x.RowRange(0, 1), a.T(), 0, y, func() { Gemv(y.Row(0), a, x.Row(0)) })
 		}
 	}
+	// The start of a long dense matrix is prefetched, and taken in short runs.
+	for _, depth := range []int{3, 128, 1100} {
+		stream, _ := fenced[T](rng, 1<<17)
+		a, x, dst := Matrix[T]{103, depth, depth, 1, stream}, randomMatrix[T](rng, 7, depth, 0), randomMatrix[T](rng, 7, 103, 0)
+		if !a.leadsStream() {
+			t.Fatal("the matrix is too short to be a stream")
+		}
+		checkProduct(t, 1, x, a.T(), 0, dst, func() { Dots(dst, x, a) })
+	}
 }
 
 func TestGemmIgnoresWorkers(t *testing.T) {

@@ -8,17 +8,24 @@ var dotsKernel = newKernel(dotsPlain[float32], dotsPlain[float64])
 func Dots[T Float](dst, x, a Matrix[T]) {
 	requireProduct(x, a.T(), dst)
 	require(dst.denseRows() && x.denseRows() && a.denseRows())
-	if dst.Cols == 0 {
+	if dst.Rows == 0 || dst.Cols == 0 {
 		return
 	}
 	dots := pick[func(dst []T, dstStride int, x []T, xStride, xRows int, a []T, aStride, aRows, depth, ahead int)](dotsKernel)
 	whole, group := a.Rows&^3, paths[active].dotRows
-	var ahead int
+	ahead, run := 0, whole
 	if a.leadsStream() {
-		ahead = 32 << 10 / sizeOf[T]()
+		const aheadBytes, runBytes = 32 << 10, 4 << 10
+		ahead = aheadBytes / sizeOf[T]()
+		if x.Rows > group { // memory would idle while later groups went over a long run
+			run = max(4, runBytes/sizeOf[T]()/max(1, a.Cols)&^3)
+		}
 	}
-	for i := 0; i < x.Rows; i += group {
-		dots(dst.Row(i), dst.RowStride, x.Row(i), x.RowStride, min(group, x.Rows-i), a.Data, a.RowStride, whole, a.Cols, ahead)
+	for j := 0; j < whole; j += run {
+		for i := 0; i < x.Rows; i += group {
+			dots(dst.Data[i*dst.RowStride+j:], dst.RowStride, x.Row(i), x.RowStride, min(group, x.Rows-i),
+				a.Data[j*a.RowStride:], a.RowStride, min(run, whole-j), a.Cols, ahead)
+		}
 	}
 	for j := whole; j < a.Rows; j++ {
 		for i := range x.Rows {
