@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"gonum.org/v1/gonum/blas/blas32"
+
 	"github.com/quoin/quoin/attention"
 	"github.com/quoin/quoin/examples/internal/cli/clitest"
 	"github.com/quoin/quoin/examples/internal/llama"
@@ -142,4 +144,29 @@ func headError(t *testing.T, c contender, layers []llama.Activations) (mean floa
 		}
 	}
 	return mean
+}
+
+func TestCompressionWithoutProbes(t *testing.T) {
+	testenv.Long(t)
+	model, stories := realModel(t)
+	layers, trial := must(model.Record(t.Context(), stories)), must(model.NewTrial(t.Context(), stories, 384))
+	norms := make([]float64, len(layers)) // the largest of a query
+	for layer, a := range layers {
+		for _, q := range a.Q {
+			for i := range q.Heads * q.Tokens {
+				row := blas32.Vector{N: q.Width, Inc: 1, Data: q.Row(i/q.Tokens, i%q.Tokens)}
+				norms[layer] = max(norms[layer], float64(blas32.Nrm2(row)))
+			}
+		}
+	}
+	rng := rand.New(rand.NewPCG(1, 1))
+	kl := func(method attention.Method, budget int) float64 {
+		return must(trial.Score(t.Context(), func(layer int) cache {
+			c := compressed(method, budget, 384, rng).newCache(layer).(*promptCache)
+			c.Recent, c.QueryNorm = 16, &norms[layer]
+			return c
+		})).KL
+	}
+	about(t, "a ball's subset", kl(attention.Subset, 48), 0.016, 0.1)
+	about(t, "a uniform sample", kl(attention.Uniform, 24), 0.12, 0.25)
 }
