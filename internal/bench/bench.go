@@ -20,7 +20,7 @@ import (
 	"github.com/quoin/quoin/internal/linalg"
 )
 
-// A Run is one program's session of measurements.
+// A Run is one program's measurements.
 type Run struct {
 	name   string
 	only   *regexp.Regexp
