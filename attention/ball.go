@@ -57,7 +57,7 @@ func newBallGram(ctx context.Context, pairs *centered, reach float64, loop paral
 }
 
 func transposed[T Float](m linalg.Matrix[T]) linalg.Matrix[T] {
-	t := newMatrix[T](m.Cols, m.Rows)
+	t := linalg.NewMatrix[T](m.Cols, m.Rows)
 	linalg.Copy(t, m.T())
 	return t
 }
@@ -72,7 +72,7 @@ func (b *ballKernel) similarities(dst, keys, others linalg.Matrix[float64]) {
 
 // smooth returns Σ_j E_ij a_j [v_j; 1] for each of the given keys.
 func (b *ballKernel) smooth(ctx context.Context, keys linalg.Matrix[float64], loop parallel.Loop) (linalg.Matrix[float64], error) {
-	sums, strips := newMatrix[float64](keys.Rows, b.terms.Cols), ceilDiv(keys.Rows, pairTileRows)
+	sums, strips := linalg.NewMatrix[float64](keys.Rows, b.terms.Cols), ceilDiv(keys.Rows, pairTileRows)
 	tiles := make([][]float64, parallel.Workers(loop.Workers, strips))
 	loop.Workers = len(tiles)
 	return sums, loop.Run(ctx, strips, func(worker, strip int) error {
@@ -109,7 +109,7 @@ func (b *ballKernel) refit(ctx context.Context, chosen []int, logShares []float6
 	for j, logShare := range logShares {
 		linalg.Scale(values.Row(j), math.Exp(logShare), values.Row(j))
 	}
-	system := newMatrix[float64](size, size+width)
+	system := linalg.NewMatrix[float64](size, size+width)
 	matrix, changes := system.Slice(0, size, 0, size), system.Slice(0, size, size, size+width)
 	for top := 0; top < size && ctx.Err() == nil; top += pairTileRows {
 		bottom := min(top+pairTileRows, size)

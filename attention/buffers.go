@@ -39,13 +39,9 @@ func reshape[T Float](buffer *[]T, rows, cols int) linalg.Matrix[T] {
 	return linalg.RowMajor(rows, cols, resize(buffer, rows*cols))
 }
 
-func newMatrix[T Float](rows, cols int) linalg.Matrix[T] {
-	return linalg.RowMajor(rows, cols, linalg.Aligned[T](rows*cols))
-}
-
 // gather copies the given rows of m into a new matrix.
 func gather[T Float](m linalg.Matrix[T], rows []int) linalg.Matrix[T] {
-	picked := newMatrix[T](len(rows), m.Cols)
+	picked := linalg.NewMatrix[T](len(rows), m.Cols)
 	for i, row := range rows {
 		copy(picked.Row(i), m.Row(row))
 	}

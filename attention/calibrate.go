@@ -195,7 +195,7 @@ func (l *lesson) fitShare(ctx context.Context, fit *Calibration) error {
 	weights := fit.Share[:]
 	current := loss(weights)
 	for range iterations {
-		system := newMatrix[float64](shareFeatures, shareFeatures+1) // the Hessian and the gradient
+		system := linalg.NewMatrix[float64](shareFeatures, shareFeatures+1) // the Hessian and the gradient
 		for i := range inputs {
 			share := numeric.Sigmoid(linalg.Dot(inputs[i][:], weights))
 			for a, x := range inputs[i] {

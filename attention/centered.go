@@ -76,7 +76,7 @@ func largestRowNorm(m linalg.Matrix[float64]) float64 {
 
 // unitKeys returns the keys divided by the largest norm among them, and that norm.
 func (c *centered) unitKeys() (linalg.Matrix[float64], float64) {
-	unit, radius := newMatrix[float64](c.keys.Rows, c.keys.Cols), largestRowNorm(c.keys)
+	unit, radius := linalg.NewMatrix[float64](c.keys.Rows, c.keys.Cols), largestRowNorm(c.keys)
 	if radius > 0 {
 		for i, x := range c.keys.Data {
 			unit.Data[i] = x / radius
@@ -87,7 +87,7 @@ func (c *centered) unitKeys() (linalg.Matrix[float64], float64) {
 
 // extendedValues returns the rows [v_i; 1].
 func (c *centered) extendedValues() linalg.Matrix[float64] {
-	extended := newMatrix[float64](c.values.Rows, c.values.Cols+1)
+	extended := linalg.NewMatrix[float64](c.values.Rows, c.values.Cols+1)
 	for i := range extended.Rows {
 		extended.Row(i)[copy(extended.Row(i), c.values.Row(i))] = 1
 	}

@@ -129,7 +129,7 @@ func (j *certifier[T]) certify(ctx context.Context, c *Coreset[T]) (*Certificate
 	if j.rho <= largestRho {
 		// Its columns are the terms of ΔZ, of ΔN and of o.
 		n, width := j.keys.Rows, values.Cols
-		terms, groups := newMatrix[float64](n, 1+2*width), []int{0, 1, 1 + width, 1 + 2*width}
+		terms, groups := linalg.NewMatrix[float64](n, 1+2*width), []int{0, 1, 1 + width, 1 + 2*width}
 		for i, share := range j.pairs.shares {
 			row := terms.Row(i)
 			row[0] = -share
@@ -180,7 +180,7 @@ func (j *certifier[T]) bounds(ctx context.Context, terms linalg.Matrix[float64],
 			return m.Slice(0, m.Rows, groups[g], groups[g+1])
 		}
 		y := columns(terms)
-		sum, moment := make([]float64, y.Cols), newMatrix[float64](j.keys.Cols, y.Cols)
+		sum, moment := make([]float64, y.Cols), linalg.NewMatrix[float64](j.keys.Cols, y.Cols)
 		linalg.Gemv(sum, y.T(), ones)
 		linalg.Gemm(1, j.keys.T(), y, 0, moment, 1)
 		first := math.Sqrt(largestEigenvalue(moment, moment) / 2)
@@ -199,7 +199,7 @@ func (j *certifier[T]) bounds(ctx context.Context, terms linalg.Matrix[float64],
 // the tiles below the diagonal, and those on it times ½.
 func (j *certifier[T]) lowerProducts(ctx context.Context, terms linalg.Matrix[float64]) (squares, tails linalg.Matrix[float64], err error) {
 	n := terms.Rows
-	squares, tails = newMatrix[float64](n, terms.Cols), newMatrix[float64](n, terms.Cols)
+	squares, tails = linalg.NewMatrix[float64](n, terms.Cols), linalg.NewMatrix[float64](n, terms.Cols)
 	strips, keysT := ceilDiv(n, pairTileRows), transposed(j.keys)
 	return squares, tails, j.loop.Run(ctx, strips, func(_, item int) error {
 		top := (strips - 1 - item) * pairTileRows // the longest first
@@ -238,7 +238,7 @@ func exponentialTail(x, exp float64) float64 {
 // largestEigenvalue returns that of aᵀb + bᵀa, or 0 if it is negative. It takes
 // a full solver, since power iteration errs low and would make the bound unsound.
 func largestEigenvalue(a, b linalg.Matrix[float64]) float64 {
-	product := newMatrix[float64](a.Cols, a.Cols)
+	product := linalg.NewMatrix[float64](a.Cols, a.Cols)
 	linalg.Gemm(1, a.T(), b, 0, product, 1)
 	floats.Add(product.Data, transposed(product).Data)
 	var eigen mat.EigenSym

@@ -47,7 +47,7 @@ func TestCompressReference(t *testing.T) {
 		b := newBuilder(input, o)
 		coreset := must(b.build(t.Context(), c.Size))
 
-		row0 := newMatrix[float64](1, len(c.K))
+		row0 := linalg.NewMatrix[float64](1, len(c.K))
 		ok(t, b.gram.columns(t.Context(), row0, []int{0}))
 		got := slices.Concat(b.gram.diagonal, row0.Data, b.gram.rowSums)
 		unit := b.pairs.valueUnit
@@ -210,7 +210,7 @@ func TestSolvePositive(t *testing.T) {
 	const size = 61 // more than two blocks
 	rng := seeded(6)
 	root, want := gaussian[float64](rng, 1, 2*size, size).matrix(0), gaussian[float64](rng, 1, size, 3).matrix(0)
-	system := newMatrix[float64](size, size+3)
+	system := linalg.NewMatrix[float64](size, size+3)
 	matrix, solution := system.Slice(0, size, 0, size), system.Slice(0, size, size, size+3)
 	linalg.Gemm(1, root.T(), root, 0, matrix, 1)
 	linalg.Gemm(1, matrix, want, 0, solution, 1)

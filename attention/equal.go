@@ -18,7 +18,7 @@ const swapPasses = 3
 func herd(ctx context.Context, g *gram, size int, progress func(quoin.Progress)) ([]int, error) {
 	n := len(g.diagonal)
 	chosen, isChosen := make([]int, size), make([]bool, n)
-	covered, column := make([]float64, n), newMatrix[float64](1, n) // covered is Σ G_ij over the chosen i
+	covered, column := make([]float64, n), linalg.NewMatrix[float64](1, n) // covered is Σ G_ij over the chosen i
 	toggle := func(key int, sign float64) error {
 		isChosen[key] = sign > 0
 		err := g.columns(ctx, column, []int{key})
@@ -54,11 +54,11 @@ func halve(ctx context.Context, g *gram, size int, progress func(quoin.Progress)
 	const blockSize = 256
 	n := len(g.diagonal)
 	survivors, excess := sequence(0, n), make([]float64, n) // each multiplier less 1
-	columns, dropped := newMatrix[float64](columnBatch, n), 0
+	columns, dropped := linalg.NewMatrix[float64](columnBatch, n), 0
 	for weight := 1.0; len(survivors) > size; weight *= 2 {
 		var next []int
 		for block := range slices.Chunk(survivors, blockSize) {
-			within, carried := newMatrix[float64](len(block), len(block)), make([]float64, len(block))
+			within, carried := linalg.NewMatrix[float64](len(block), len(block)), make([]float64, len(block))
 			for top := 0; top < len(block); top += columnBatch {
 				keys := block[top:min(top+columnBatch, len(block))]
 				if err := g.columns(ctx, columns.RowRange(0, len(keys)), keys); err != nil {

@@ -60,7 +60,7 @@ func newColumnCache(g *gram) *columnCache {
 	n := len(g.diagonal)
 	return &columnCache{
 		gram:  g,
-		slots: newMatrix[float64](min(batches*columnBatch, n), n), batch: newMatrix[float64](min(columnBatch, n), n),
+		slots: linalg.NewMatrix[float64](min(batches*columnBatch, n), n), batch: linalg.NewMatrix[float64](min(columnBatch, n), n),
 		slotOf: map[int]int{},
 	}
 }

@@ -51,7 +51,7 @@ func (g *greedy) extend(ctx context.Context, size int, progress func(quoin.Progr
 			return err
 		}
 		if step%factorBlock == 0 {
-			g.factor = append(g.factor, newMatrix[float64](factorBlock, n))
+			g.factor = append(g.factor, linalg.NewMatrix[float64](factorBlock, n))
 		}
 		row := g.factor[step/factorBlock].Row(step % factorBlock)
 		for b, block := range g.factor {
@@ -94,7 +94,7 @@ func (g *greedy) best() int {
 // multiplier is positive, in ascending order.
 func (g *greedy) solve(ctx context.Context, size int) (keys []int, multipliers []float64, err error) {
 	size = min(size, len(g.order))
-	system := newMatrix[float64](size, size+1)
+	system := linalg.NewMatrix[float64](size, size+1)
 	for t := range size {
 		row, factor := system.Row(t), g.factor[t/factorBlock].Row(t%factorBlock)
 		for j := t; j < size; j++ {

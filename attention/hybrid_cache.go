@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/option"
 )
@@ -119,11 +120,11 @@ func newHybridState[T Float](s shape, counts slotCounts) hybridState[T] {
 	state := hybridState[T]{shape: s, slotCounts: counts}
 	near := counts.sinks + counts.window
 	for range s.kvHeads {
-		state.near = append(state.near, nearSlots[T]{newMatrix[T](near, s.keyWidth), newMatrix[T](near, s.valueWidth)})
+		state.near = append(state.near, nearSlots[T]{linalg.NewMatrix[T](near, s.keyWidth), linalg.NewMatrix[T](near, s.valueWidth)})
 	}
 	for range s.heads {
 		state.pools = append(state.pools, routedSlots[T]{
-			keys: newMatrix[T](counts.routed, s.keyWidth), values: newMatrix[T](counts.routed, s.valueWidth),
+			keys: linalg.NewMatrix[T](counts.routed, s.keyWidth), values: linalg.NewMatrix[T](counts.routed, s.valueWidth),
 			scores: make([]float64, counts.routed), tokens: make([]int64, counts.routed), windowScores: make([]float64, counts.window),
 		})
 		if counts.calibrated {

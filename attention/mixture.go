@@ -102,7 +102,7 @@ func (m *mixture[T]) route(ctx context.Context) error {
 
 // recenter moves each landmark that has queries to their mean.
 func (m *mixture[T]) recenter() {
-	sums, counts := newMatrix[T](m.landmarks.Rows, m.landmarks.Cols), make([]int, m.landmarks.Rows)
+	sums, counts := linalg.NewMatrix[T](m.landmarks.Rows, m.landmarks.Cols), make([]int, m.landmarks.Rows)
 	for i, j := range m.routes {
 		linalg.Axpy(1, m.queries.Row(i), sums.Row(j))
 		counts[j]++
@@ -118,7 +118,7 @@ func (m *mixture[T]) buildExperts(ctx context.Context) error {
 	const block = 32 // landmarks whose scores exist at once
 	count := m.landmarks.Rows
 	m.experts = make([][]int, count)
-	m.summaries = memory[T]{keys: newMatrix[T](count, m.keys.Cols), values: newMatrix[T](count, m.values.Cols)}
+	m.summaries = memory[T]{keys: linalg.NewMatrix[T](count, m.keys.Cols), values: linalg.NewMatrix[T](count, m.values.Cols)}
 	if m.tail() {
 		m.summaries.logWeights = make([]float64, count)
 	}

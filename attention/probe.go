@@ -53,7 +53,7 @@ const probeRidge = 0.03
 // newProbeGram takes each probe's LSE over the keys that are not compressed.
 func newProbeGram(ctx context.Context, pairs *centered, probes linalg.Matrix[float64], outside []float64, loop parallel.Loop) (*gram, error) {
 	n, r := pairs.keys.Rows, probes.Rows
-	p := &probeKernel{pairs: pairs, probes: probes, outputs: newMatrix[float64](r, pairs.values.Cols), extended: pairs.extendedValues(), workers: loop.Workers}
+	p := &probeKernel{pairs: pairs, probes: probes, outputs: linalg.NewMatrix[float64](r, pairs.values.Cols), extended: pairs.extendedValues(), workers: loop.Workers}
 	lse := make([]float64, r)
 	all := memory[float64]{keys: pairs.keys, values: pairs.values, logWeights: pairs.logShares}
 	if err := attend(ctx, tensorOf(p.outputs), tensorOf(probes), all, 1, lse, loop.Workers); err != nil {
@@ -75,7 +75,7 @@ func newProbeGram(ctx context.Context, pairs *centered, probes linalg.Matrix[flo
 	diagonal, rowSums := make([]float64, n), make([]float64, n)
 	err := loop.Run(ctx, len(p.weights), func(_, strip int) error {
 		top, bottom := strip*pairTileRows, min((strip+1)*pairTileRows, n)
-		p.weights[strip], p.cross[strip] = newMatrix[float64](bottom-top, r), newMatrix[float64](bottom-top, r)
+		p.weights[strip], p.cross[strip] = linalg.NewMatrix[float64](bottom-top, r), linalg.NewMatrix[float64](bottom-top, r)
 		linalg.Gemm(1, pairs.keys.RowRange(top, bottom), probesT, 0, p.weights[strip], 1)
 		linalg.Gemm(1, pairs.values.RowRange(top, bottom), outputsT, 0, p.cross[strip], 1)
 		for i := top; i < bottom; i++ {
@@ -109,7 +109,7 @@ func (p *probeKernel) attention() []float64 {
 
 func (p *probeKernel) columns(ctx context.Context, dst linalg.Matrix[float64], keys []int) error {
 	count, n, r := len(keys), p.extended.Rows, p.probes.Rows
-	chosen := newMatrix[float64](r, 2*count) // [P | B] at the keys
+	chosen := linalg.NewMatrix[float64](r, 2*count) // [P | B] at the keys
 	chosenWeights := chosen.Slice(0, r, 0, count)
 	p.weights.copyColumns(chosenWeights, keys)
 	p.cross.copyColumns(chosen.Slice(0, r, count, 2*count), keys)
@@ -137,7 +137,7 @@ func (p *probeKernel) columns(ctx context.Context, dst linalg.Matrix[float64], k
 // refit is a ridge regression of the probes' outputs on their new attention.
 func (p *probeKernel) refit(ctx context.Context, chosen []int, logShares []float64) (linalg.Matrix[float64], error) {
 	size, width, r := len(chosen), p.outputs.Cols, p.probes.Rows
-	data := newMatrix[float64](r, size+width) // attention, then what the output lacks
+	data := linalg.NewMatrix[float64](r, size+width) // attention, then what the output lacks
 	attention, missing := data.Slice(0, r, 0, size), data.Slice(0, r, size, size+width)
 	linalg.Gemm(1, p.probes, gather(p.pairs.keys, chosen).T(), 0, attention, p.workers)
 	for t, share := range p.shares {
@@ -147,7 +147,7 @@ func (p *probeKernel) refit(ctx context.Context, chosen []int, logShares []float
 		linalg.Scale(missing.Row(t), share, p.outputs.Row(t))
 	}
 	linalg.Gemm(-1, attention, gather(p.pairs.values, chosen), 1, missing, p.workers)
-	system := newMatrix[float64](size, size+width)
+	system := linalg.NewMatrix[float64](size, size+width)
 	var trace float64
 	for top := 0; top < size && ctx.Err() == nil; top += pairTileRows {
 		bottom := min(top+pairTileRows, size)

@@ -64,7 +64,7 @@ func (l *lesson) pullBack(dst linalg.Matrix[float64], weight float64, y []float6
 
 func (l *lesson) newReadoutProblem(ctx context.Context, fit *Calibration) (*readoutProblem, error) {
 	width := len(l.far.key)
-	p := &readoutProblem{lesson: l, fit: fit, target: newMatrix[float64](width, width+1)}
+	p := &readoutProblem{lesson: l, fit: fit, target: linalg.NewMatrix[float64](width, width+1)}
 	missing := make([]float64, len(l.far.value))
 	var trace float64
 	err := l.replay(ctx, fit, func(m *moment) {
@@ -91,8 +91,8 @@ func addOuter(dst linalg.Matrix[float64], weight float64, x []float64) {
 func (p *readoutProblem) solveDirectly(ctx context.Context) ([]float64, error) {
 	const batch = 128
 	rows, cols, unknowns := p.target.Rows, p.target.Cols, len(p.target.Data)
-	states, directions := newMatrix[float64](batch, rows*rows), newMatrix[float64](batch, cols*cols)
-	sums, filled := newMatrix[float64](rows*rows, cols*cols), 0
+	states, directions := linalg.NewMatrix[float64](batch, rows*rows), linalg.NewMatrix[float64](batch, cols*cols)
+	sums, filled := linalg.NewMatrix[float64](rows*rows, cols*cols), 0
 	flush := func() {
 		linalg.Gemm(1, states.RowRange(0, filled).T(), directions.RowRange(0, filled), 1, sums, 1)
 		clear(directions.Data)
@@ -109,7 +109,7 @@ func (p *readoutProblem) solveDirectly(ctx context.Context) ([]float64, error) {
 		return nil, err
 	}
 	flush()
-	system := newMatrix[float64](unknowns, unknowns+1)
+	system := linalg.NewMatrix[float64](unknowns, unknowns+1)
 	for u, target := range p.target.Data {
 		row := system.Row(u)
 		for b := range rows {
@@ -129,7 +129,7 @@ func (p *readoutProblem) solveIteratively(ctx context.Context, tolerance float64
 		return nil, err
 	}
 	solution, residual := make([]float64, len(p.target.Data)), slices.Clone(p.target.Data)
-	direction, image := precondition(residual), newMatrix[float64](p.target.Rows, p.target.Cols)
+	direction, image := precondition(residual), linalg.NewMatrix[float64](p.target.Rows, p.target.Cols)
 	size := linalg.Dot(residual, direction)
 	gained := make([]float64, len(p.far.value))
 	for i, goal := 0, tolerance*tolerance*size; i < iterations && size > goal; i++ {
@@ -155,7 +155,7 @@ func (p *readoutProblem) solveIteratively(ctx context.Context, tolerance float64
 // the sum of the Kronecker products.
 func (p *readoutProblem) preconditioner(ctx context.Context) (func([]float64) []float64, error) {
 	rows, cols := p.target.Rows, p.target.Cols
-	states, directions := newMatrix[float64](rows, rows), newMatrix[float64](cols, cols)
+	states, directions := linalg.NewMatrix[float64](rows, rows), linalg.NewMatrix[float64](cols, cols)
 	var total float64
 	if err := p.replay(ctx, p.fit, func(m *moment) {
 		linalg.Gemm(p.weight(m), p.far.matrix, p.far.matrix.T(), 1, states, 1)
@@ -177,7 +177,7 @@ func (p *readoutProblem) preconditioner(ctx context.Context) (func([]float64) []
 		bases[i], values[i] = linalg.FromDense(&vectors), eigen.Values(nil)
 	}
 	return func(x []float64) []float64 {
-		half, result := newMatrix[float64](rows, cols), newMatrix[float64](rows, cols)
+		half, result := linalg.NewMatrix[float64](rows, cols), linalg.NewMatrix[float64](rows, cols)
 		linalg.Gemm(1, bases[0].T(), linalg.RowMajor(rows, cols, x), 0, half, 1)
 		linalg.Gemm(1, half, bases[1], 0, result, 1)
 		for i := range result.Data {

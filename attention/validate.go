@@ -105,7 +105,7 @@ const randomCandidates = 256
 // candidateQueries returns random directions, then those of the heaviest keys.
 func candidateQueries(coreset memory[float64], keyMean []float64, norm float64, rng *rand.Rand) linalg.Matrix[float64] {
 	heaviest := topIndices(coreset.logWeights, randomCandidates)
-	queries := newMatrix[float64](randomCandidates+len(heaviest), len(keyMean))
+	queries := linalg.NewMatrix[float64](randomCandidates+len(heaviest), len(keyMean))
 	for i := range randomCandidates * queries.Cols {
 		queries.Data[i] = rng.NormFloat64()
 	}
@@ -146,12 +146,12 @@ type outcome struct {
 // run returns both outcomes, and the coreset's outputs less the true ones.
 func (c comparison) run(ctx context.Context, queries linalg.Matrix[float64]) (sides [2]outcome, differences linalg.Matrix[float64], err error) {
 	for i, m := range []memory[float64]{c.all, c.coreset} {
-		sides[i] = outcome{newMatrix[float64](queries.Rows, m.values.Cols), make([]float64, queries.Rows)}
+		sides[i] = outcome{linalg.NewMatrix[float64](queries.Rows, m.values.Cols), make([]float64, queries.Rows)}
 		if err := attend(ctx, tensorOf(sides[i].outputs), tensorOf(queries), m, c.scale, sides[i].lse, c.workers); err != nil {
 			return sides, differences, err
 		}
 	}
-	differences = newMatrix[float64](queries.Rows, c.all.values.Cols)
+	differences = linalg.NewMatrix[float64](queries.Rows, c.all.values.Cols)
 	floats.SubTo(differences.Data, sides[1].outputs.Data, sides[0].outputs.Data)
 	return sides, differences, tensorOf(differences).checkFinite("the coreset's error")
 }
@@ -171,7 +171,7 @@ func (c comparison) distances(ctx context.Context, queries linalg.Matrix[float64
 
 // gradients also returns the gradient of half of each squared distance.
 func (c comparison) gradients(ctx context.Context, queries linalg.Matrix[float64]) ([]float64, linalg.Matrix[float64], error) {
-	gradients := newMatrix[float64](queries.Rows, queries.Cols)
+	gradients := linalg.NewMatrix[float64](queries.Rows, queries.Cols)
 	sides, differences, err := c.run(ctx, queries)
 	if err != nil {
 		return nil, gradients, err

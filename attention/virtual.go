@@ -168,7 +168,7 @@ func (l *VirtualLayer[T]) Fold() (*Layer[T], error) {
 	folded.Output = HeadsFirst(1, p.Output.Tokens, p.Output.Width, make([]T, p.Output.Tokens*p.Output.Width))
 	copyTensor(folded.Output, p.Output)
 	blocks := linalg.RowMajor(p.Heads, len(folded.Output.Data)/p.Heads, folded.Output.Data)
-	reduced := newMatrix[T](l.PostmixA.Width, blocks.Cols)
+	reduced := linalg.NewMatrix[T](l.PostmixA.Width, blocks.Cols)
 	linalg.Gemm(1, l.PostmixA.matrix(0).T(), blocks, 0, reduced, p.Workers)
 	linalg.Gemm(1, l.PostmixB.matrix(0), reduced, 1, blocks, p.Workers)
 	if err := cmp.Or(folded.Query.checkFinite("the folded Query"), folded.Output.checkFinite("the folded Output"),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/nn"
 	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
@@ -155,7 +156,7 @@ func (e *estimator) certifyCandidates(ctx context.Context, o CertifyOptions) (*C
 	for power := 0; power <= 20 && (power == 0 || o.Lambda == 0); power++ {
 		c := &Certificate{Level: e.level, Lambda: cmp.Or(o.Lambda, math.Ldexp(1, power)), Weights: slices.Clone(logReference), space: e.space}
 		floats.AddScaled(c.Weights, c.Lambda, gains)
-		for i, w := range softmax(c.Weights, c.Weights) {
+		for i, w := range linalg.Softmax(c.Weights, c.Weights) {
 			c.Divergence += timesLog(w, math.Log(w)-logReference[i])
 		}
 		c.Divergence = max(c.Divergence, 0)

@@ -49,7 +49,10 @@ func (j *judge) decide(ctx context.Context, thetas, weights []float64, best int)
 	}
 	action := make([]float64, j.actionDim)
 	if j.Func == nil || j.Dim == j.params {
-		action = j.summarize(ctx, thetas, weights, best)
+		var err error
+		if action, err = j.summarize(ctx, thetas, weights, best); err != nil {
+			return nil, err
+		}
 	}
 	if j.Func == nil && j.Kind != LogSquared && j.Kind != SquaredPlusLog {
 		return action, ctx.Err()
@@ -75,15 +78,14 @@ func (j *judge) enumerate(ctx context.Context, thetas, weights []float64) ([]flo
 }
 
 // summarize returns the mean or quantile of the targets. Exchangeable objects
-// are first ordered to match the estimate, a few times over. The result means
-// nothing if ctx has ended.
-func (j *judge) summarize(ctx context.Context, thetas, weights []float64, best int) []float64 {
+// are first ordered to match the estimate, a few times over.
+func (j *judge) summarize(ctx context.Context, thetas, weights []float64, best int) ([]float64, error) {
 	targets := thetas
 	if j.Target != nil || j.Objects > 1 {
 		targets = make([]float64, len(weights)*j.Dim)
 		for i, w := range weights {
 			if i%pointsPerCheck == 0 && ctx.Err() != nil {
-				return make([]float64, j.actionDim)
+				return nil, ctx.Err()
 			}
 			if w > 0 || i == best {
 				copy(row(targets, i, j.Dim), j.target(row(thetas, i, j.params)))
@@ -91,14 +93,14 @@ func (j *judge) summarize(ctx context.Context, thetas, weights []float64, best i
 		}
 	}
 	if j.Objects == 1 {
-		return j.center(targets, weights)
+		return j.center(targets, weights), nil
 	}
 	const relabelings = 5
 	action := slices.Clone(row(targets, best, j.Dim))
 	for range relabelings {
 		for i := range weights {
 			if i%pointsPerCheck == 0 && ctx.Err() != nil {
-				return action
+				return nil, ctx.Err()
 			}
 			target := row(targets, i, j.Dim)
 			copy(j.scratch, target)
@@ -109,7 +111,7 @@ func (j *judge) summarize(ctx context.Context, thetas, weights []float64, best i
 		}
 		action = j.center(targets, weights)
 	}
-	return action
+	return action, nil
 }
 
 func (j *judge) center(targets, weights []float64) []float64 {

@@ -46,7 +46,7 @@ func (e *estimator) laplace(ctx context.Context, q query, d draws) ([]score, err
 	team := newCrew(parallel.Workers(e.workers, d.outer), func() *fisher {
 		return &fisher{
 			e.newProbe(), axes, floats64(e.params), floats64(e.params + 2*square), floats64(features),
-			newMatrix[float64](e.params, features), floats64((count + 1) * square), floats64(square), floats64(square),
+			linalg.NewMatrix[float64](e.params, features), floats64((count + 1) * square), floats64(square), floats64(square),
 		}
 	})
 	loop := parallel.Loop{Workers: len(team.members), Stage: "draws", Progress: e.progress}

@@ -40,8 +40,7 @@ func (l LocationFinding) Model() (*Model, error) {
 			mean[0], sd[0] = math.Log(l.intensity(theta, design)), l.Noise
 		},
 		LogLikelihood: func(dst []float64, thetas *mat.Dense, design, outcome []float64) {
-			l.intensities(dst, linalg.FromDense(thetas), design)
-			linalg.Log(dst, dst)
+			l.means(dst, linalg.FromDense(thetas), design)
 			for i, mean := range dst {
 				z := (outcome[0] - mean) / l.Noise
 				dst[i] = peak - z*z/2
@@ -49,8 +48,7 @@ func (l LocationFinding) Model() (*Model, error) {
 		},
 	}
 	m.withBatch(l.Sources*l.Dim, func(means, sds, _, thetas, design []float64) {
-		l.intensities(means, linalg.RowMajor(len(means), l.Sources*l.Dim, thetas), design)
-		linalg.Log(means, means)
+		l.means(means, linalg.RowMajor(len(means), l.Sources*l.Dim, thetas), design)
 		linalg.Fill(sds, l.Noise)
 	})
 	return checked(m, err, check.Positive(pkg, "Background", l.Background), check.Positive(pkg, "Softening", l.Softening), check.Positive(pkg, "Noise", l.Noise))
@@ -71,6 +69,11 @@ func (l *LocationFinding) intensity(theta, design []float64) float64 {
 		total += 1 / l.softDistance(theta[at:], design)
 	}
 	return total
+}
+
+func (l *LocationFinding) means(dst []float64, thetas linalg.Matrix[float64], design []float64) {
+	l.intensities(dst, thetas, design)
+	linalg.Log(dst, dst)
 }
 
 func (l *LocationFinding) intensities(dst []float64, thetas linalg.Matrix[float64], design []float64) {

@@ -121,7 +121,7 @@ func (l *Loop) Posterior() *Samples {
 	if l.ready() != nil {
 		return nil
 	}
-	s := newSamples(l.thetas, l.estimator.params, softmax(make([]float64, len(l.logWeights)), l.logWeights))
+	s := newSamples(l.thetas, l.estimator.params, linalg.Softmax(make([]float64, len(l.logWeights)), l.logWeights))
 	if l.density != nil {
 		// Resampling evens the weights, so the most probable particle is found by density.
 		heights := make([]float64, len(l.logPast))

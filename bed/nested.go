@@ -228,7 +228,7 @@ func (p *pool) reduceAll(ctx context.Context, table linalg.Matrix[float64], emit
 func (p *pool) regret(ctx context.Context, logs, truth, blind []float64) (t terms, err error) {
 	action := blind
 	if best := floats.MaxIdx(logs); !math.IsInf(logs[best], -1) {
-		if action, err = p.judge.decide(ctx, p.contrasts, softmax(logs, logs), best); err != nil {
+		if action, err = p.judge.decide(ctx, p.contrasts, linalg.Softmax(logs, logs), best); err != nil {
 			return t, err
 		}
 	}

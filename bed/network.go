@@ -117,21 +117,17 @@ type unrolled[T linalg.Float] struct {
 	dLogMass             []T
 }
 
-func newMatrix[T linalg.Float](rows, cols int) linalg.Matrix[T] {
-	return linalg.RowMajor(rows, cols, linalg.Aligned[T](rows*cols))
-}
-
 func (n *network[T]) unroll(rows int, differentiable bool) *unrolled[T] {
-	u := &unrolled[T]{network: n, rows: rows, mass: make([]T, rows*heads), acting: n.actor.NewTape(rows), choice: newMatrix[T](rows, n.choices)}
+	u := &unrolled[T]{network: n, rows: rows, mass: make([]T, rows*heads), acting: n.actor.NewTape(rows), choice: linalg.NewMatrix[T](rows, n.choices)}
 	kept := 1
 	if differentiable {
 		kept = n.rounds + 1
-		u.dContext, u.dDesignerIn = newMatrix[T](rows, n.context()), newMatrix[T](rows, n.context())
-		u.dCode, u.dRecord, u.dLogMass = newMatrix[T](rows, n.encoder.Outputs()), newMatrix[T](rows, n.record+1), make([]T, rows*heads)
+		u.dContext, u.dDesignerIn = linalg.NewMatrix[T](rows, n.context()), linalg.NewMatrix[T](rows, n.context())
+		u.dCode, u.dRecord, u.dLogMass = linalg.NewMatrix[T](rows, n.encoder.Outputs()), linalg.NewMatrix[T](rows, n.record+1), make([]T, rows*heads)
 	}
 	u.encoders, u.designers, u.codes = n.encoder.NewTapes(kept, rows), n.designer.NewTapes(kept, rows), make([]linalg.Matrix[T], kept)
 	for range kept {
-		u.contexts, u.records = append(u.contexts, newMatrix[T](rows, n.context())), append(u.records, newMatrix[T](rows, n.record+1))
+		u.contexts, u.records = append(u.contexts, linalg.NewMatrix[T](rows, n.context())), append(u.records, linalg.NewMatrix[T](rows, n.record+1))
 		u.gates, u.squashed = append(u.gates, make([]T, rows*heads)), append(u.squashed, make([]T, rows*heads))
 	}
 	u.reset()

@@ -94,20 +94,20 @@ type Episode struct {
 
 // open requires that a round be left.
 func (e *Episode) open(ctx context.Context) error {
+	if err := check.Context(ctx, pkg); err != nil {
+		return err
+	}
 	if e == nil || e.run == nil {
 		return missing("the Episode is empty: call Policy.Start")
 	}
 	if e.round == e.run.rounds {
 		return check.Errorf(pkg, quoin.ErrOutOfRange, "all %d rounds of the policy are done", e.round)
 	}
-	return ctx.Err()
+	return nil
 }
 
 // Next returns the design for the coming round.
 func (e *Episode) Next(ctx context.Context) ([]float64, error) {
-	if err := check.Context(ctx, pkg); err != nil {
-		return nil, err
-	}
 	if err := e.open(ctx); err != nil {
 		return nil, err
 	}
@@ -129,9 +129,6 @@ func (e *Episode) Next(ctx context.Context) ([]float64, error) {
 // Observe records a round, whose design need not be the one that Next gave.
 // It refuses values over a million standard deviations from those of training.
 func (e *Episode) Observe(ctx context.Context, design, outcome []float64) error {
-	if err := check.Context(ctx, pkg); err != nil {
-		return err
-	}
 	if err := e.open(ctx); err != nil {
 		return err
 	}

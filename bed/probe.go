@@ -11,6 +11,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -130,17 +131,10 @@ func (p *probe) simulate(outcome, theta, design []float64) error {
 	return nil
 }
 
-// pick inverts the distribution function of chances at u, and never picks a zero.
+// pick inverts the distribution function of chances at u.
 func pick(chances []float64, u float64) int {
-	last := 0
-	for i, chance := range chances {
-		if chance > 0 {
-			if last, u = i, u-chance; u < 0 {
-				break
-			}
-		}
-	}
-	return last
+	index, _ := numeric.Locate(chances, u)
+	return index
 }
 
 // logLikelihoods sets dst to the log-likelihood of the outcome under each of thetas.

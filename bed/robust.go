@@ -215,7 +215,7 @@ func WorstCase(ctx context.Context, model *Model, designs mat.Matrix, opts *Gain
 	if err != nil {
 		return nil, err
 	}
-	return newSamples(points, dim, softmax(logWeights, logWeights)), nil
+	return newSamples(points, dim, linalg.Softmax(logWeights, logWeights)), nil
 }
 
 // tilt sets one point of the worst case, and returns its log weight.
@@ -239,7 +239,7 @@ func (h *historian) tilt(ctx context.Context, point, designs []float64) (float64
 		return 0, err
 	}
 	linalg.Scale(tilted, h.alpha, logs)
-	copy(point, row(h.contrasts, pick(softmax(tilted, tilted), h.rng.Float64()), h.params))
+	copy(point, row(h.contrasts, pick(linalg.Softmax(tilted, tilted), h.rng.Float64()), h.params))
 	return tiltOf(h.alpha) * h.reduce(logs, count-1).gain, nil
 }
 

@@ -50,7 +50,7 @@ func newShard[T linalg.Float](t *task, net *network[T]) *shard[T] {
 		task: t, probe: t.problem.newProbe(), judge: t.rule.newJudge(), net: net.unroll(shardRows, true),
 		thetas: floats64(shardRows * t.problem.params), losses: floats64(shardRows), designers: make([]Designer, shardRows),
 		inputs: floats64(cells * t.inputDim()), outputs: floats64(cells * t.outputDim()), slopes: floats64(cells * net.choices),
-		sources: make([]rand.PCG, cells), dAction: newMatrix[T](shardRows, net.actions), dChoice: newMatrix[T](shardRows, net.choices),
+		sources: make([]rand.PCG, cells), dAction: linalg.NewMatrix[T](shardRows, net.actions), dChoice: linalg.NewMatrix[T](shardRows, net.choices),
 		dInputs: floats64(shardRows * t.inputDim()), dOutput: floats64(t.outputDim()),
 		action: floats64(t.rule.actionDim), scratch: floats64(2 * net.actions),
 	}
@@ -165,7 +165,7 @@ func (s *shard[T]) choose(design, slopes []float64, choice []T) {
 		for c, logit := range choice {
 			slopes[c] = float64(logit) / s.noise
 		}
-		chosen := pick(softmax(slopes, slopes), s.probe.rng.Float64())
+		chosen := pick(linalg.Softmax(slopes, slopes), s.probe.rng.Float64())
 		copy(design, s.candidate(chosen))
 		linalg.Scale(slopes, -1/s.noise, slopes)
 		slopes[chosen] += 1 / s.noise
@@ -201,7 +201,7 @@ func (s *shard[T]) settle(dOutput, output []T, theta []float64) float64 {
 		s.action[0] = float64(a)
 		chances[a], losses[a] = float64(logit), s.judge.loss(nil, s.action, theta)
 	}
-	expected := linalg.Dot(softmax(chances, chances), losses)
+	expected := linalg.Dot(linalg.Softmax(chances, chances), losses)
 	for a, chance := range chances {
 		dOutput[a] = T(chance * (losses[a] - expected) / s.lossScale)
 	}

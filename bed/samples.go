@@ -74,7 +74,7 @@ func NewGrid(prior Prior, lower, upper []float64, cells int) (*Samples, error) {
 	if err := check.Finite(pkg, "the prior's largest log-density on the grid", linalg.Max(logWeights)); err != nil {
 		return nil, err
 	}
-	return newSamples(points, dim, softmax(logWeights, logWeights)), nil
+	return newSamples(points, dim, linalg.Softmax(logWeights, logWeights)), nil
 }
 
 // newSamples keeps its arguments.
@@ -84,12 +84,6 @@ func newSamples(points []float64, dim int, weights []float64) *Samples {
 		weights[i] /= total
 	}
 	return &Samples{dim, points, weights, floats.CumSum(make([]float64, len(weights)), weights), floats.MaxIdx(weights)}
-}
-
-// softmax sets dst to exp(logs) over its sum, and returns it. Some log must be finite.
-func softmax(dst, logs []float64) []float64 {
-	linalg.Scale(dst, 1/linalg.ExpSum(dst, logs, linalg.Max(logs)), dst)
-	return dst
 }
 
 // Dim returns the length of a point.

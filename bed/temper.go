@@ -9,6 +9,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -87,9 +88,7 @@ func (u *update) run(ctx context.Context) error {
 				return err
 			}
 		}
-		if u.progress != nil {
-			u.progress(quoin.Progress{Stage: "temper", Done: int64(u.status.Stages + 1)})
-		}
+		option.Report(u.progress, "temper", u.status.Stages+1, 0)
 	}
 	var accepted, proposed int
 	for _, m := range u.movers.members {
@@ -126,7 +125,7 @@ func (u *update) effectiveSize(step float64) float64 {
 	if alive == 0 {
 		return 0
 	}
-	weights := softmax(logs, logs)
+	weights := linalg.Softmax(logs, logs)
 	return 1 / linalg.Dot(weights, weights)
 }
 
@@ -192,7 +191,7 @@ func systematic(weights []float64, offset float64) []int {
 func (u *update) rejuvenate(ctx context.Context, seed parallel.Seed) error {
 	count := len(u.logWeights)
 	thetas, past, fresh, logPriors := make([]float64, len(u.thetas)), make([]float64, count), make([]float64, count), make([]float64, count)
-	for i, from := range systematic(softmax(u.scratch, u.logWeights), seed.Stream(-1).Float64()) {
+	for i, from := range systematic(linalg.Softmax(u.scratch, u.logWeights), seed.Stream(-1).Float64()) {
 		copy(row(thetas, i, u.params), row(u.thetas, from, u.params))
 		past[i], fresh[i], logPriors[i] = u.logPast[from], u.logNew[from], u.density.LogProb(row(thetas, i, u.params))
 	}

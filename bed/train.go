@@ -225,9 +225,7 @@ func (t *task) descend(ctx context.Context, seed parallel.Seed, team *crew[shard
 		if ((step+1)%stretch == 0 || step+1 == t.Steps) && counted > 0 {
 			result.Curve, sum, counted = append(result.Curve, sum/float64(counted)), 0, 0
 		}
-		if t.Progress != nil {
-			t.Progress(quoin.Progress{Stage: "train", Done: int64(step + 1), Total: int64(t.Steps)})
-		}
+		option.Report(t.Progress, "train", step+1, t.Steps)
 	}
 	return nil
 }

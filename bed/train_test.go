@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 	"github.com/quoin/quoin/internal/testenv"
@@ -74,7 +75,7 @@ func exactLoss(s *shard[float64], p *probe, round int, designs, outcomes []float
 	}
 	choice, chances := run.propose(round).Data, []float64{1}
 	if designFrom(value, &s.space, choice); s.candidates != nil {
-		value, chances = s.candidates, softmax(choice, choice)
+		value, chances = s.candidates, linalg.Softmax(choice, choice)
 	}
 	for c, chance := range chances {
 		for y := range 2 {

@@ -8,10 +8,10 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -93,9 +93,8 @@ func (b *booster) correct(ctx context.Context) error {
 		if err := b.add(ctx, step); err != nil {
 			return err
 		}
-		if b.iterations++; b.opts.Progress != nil {
-			b.opts.Progress(quoin.Progress{Stage: "boost", Done: int64(b.iterations)})
-		}
+		b.iterations++
+		option.Report(b.opts.Progress, "boost", b.iterations, 0)
 	}
 	return nil
 }

@@ -145,9 +145,7 @@ func (b *budgeting) searchGrid(ctx context.Context, parts int) (*BudgetSplit, []
 		if lever := slices.Index(c.shares, 1); lever >= 0 {
 			split.Alone[lever] = welfares[0]
 		}
-		if b.opts.Progress != nil {
-			b.opts.Progress(quoin.Progress{Stage: "split", Done: int64(i + 1), Total: int64(len(candidates))})
-		}
+		option.Report(b.opts.Progress, "split", i+1, len(candidates))
 	}
 	split.GridShares, split.GridWelfare = bySample[0], best[0]
 	return split, bySample, nil

@@ -13,6 +13,7 @@ import (
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A prizeProblem is Design in terms of budgets for spreadOverTop. A creator
@@ -118,9 +119,7 @@ func (p *prizeProblem) maximize(ctx context.Context, o *ContestOptions) (residua
 		if mayTrade = !p.advance(p.newton()); p.pay >= maxMagnitude/2 && o.MaxPay == nil {
 			return 0, check.Errorf(pkg, quoin.ErrInfeasible, "more pay always earns more than it costs, so set MaxPay")
 		}
-		if o.Progress != nil {
-			o.Progress(quoin.Progress{Stage: "design", Done: int64(iteration + 1)})
-		}
+		option.Report(o.Progress, "design", iteration+1, 0)
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}

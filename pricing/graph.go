@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/option"
 )
 
 // A graph holds every state that a seller can reach, round by round, and the
@@ -38,9 +39,7 @@ func explore(m *meter, seller Seller, rounds int64, progress func(quoin.Progress
 		g.rounds = append(g.rounds, len(g.states)-1)
 		current, next.sellers = next.sellers, current[:0]
 		clear(next.index)
-		if progress != nil {
-			progress(quoin.Progress{Stage: "explore", Done: t + 1, Total: rounds})
-		}
+		option.Report(progress, "explore", t+1, rounds)
 	}
 	return g, nil
 }

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const maxMinimaxValues = 2000
@@ -44,9 +44,8 @@ func solveMinimax(ctx context.Context, d *design, o *MechanismOptions) (*Direct,
 	}
 	var trials int64
 	excess := func(regret float64) float64 {
-		if trials++; o.Progress != nil {
-			o.Progress(quoin.Progress{Stage: "minimax", Done: trials})
-		}
+		trials++
+		option.Report(o.Progress, "minimax", trials, 0)
 		m.logAbove = m.logAbove[:0]
 		for range values {
 			if m.addType(regret); ctx.Err() != nil {

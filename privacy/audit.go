@@ -149,9 +149,7 @@ func (a *auditor) sample(ctx context.Context, world int, use func(releases []flo
 			use(releases)
 		}
 		a.done += len(batch)
-		if a.Progress != nil {
-			a.Progress(quoin.Progress{Stage: "audit", Done: int64(a.done), Total: 4 * int64(a.Runs)})
-		}
+		option.Report(a.Progress, "audit", a.done, 4*a.Runs)
 	}
 	return nil
 }

@@ -75,9 +75,7 @@ func eachRecord(ctx context.Context, d regressionDomain, x mat.Matrix, y []float
 				return fmt.Errorf("%w, in row %d", err, i)
 			}
 		}
-		if progress != nil {
-			progress(quoin.Progress{Stage: "rows", Done: int64(end), Total: int64(rows)})
-		}
+		option.Report(progress, "rows", end, rows)
 	}
 	return ctx.Err()
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
@@ -274,8 +273,8 @@ func (m *monoculture) summarize(t tally) *MonocultureResult {
 	samples := float64(m.Samples)
 	lower, upper := numeric.ClopperPearson(disagreements, m.Samples, m.Level)
 	r := &MonocultureResult{
-		Error:        meanEstimate(errorRates),
-		Conjunctive:  meanEstimate(conjunctives),
+		Error:        numeric.Mean(errorRates),
+		Conjunctive:  numeric.Mean(conjunctives),
 		Disagreement: quoin.Estimate{Value: float64(disagreements) / samples, Lower: lower, Upper: upper, Level: m.Level, Defined: true},
 	}
 	chances := allWrongChances(m.Samples, m.k)
@@ -292,11 +291,6 @@ func (m *monoculture) summarize(t tally) *MonocultureResult {
 	}
 	r.MaxConjunctive, r.Ideal = slices.Max(r.RowConjunctive), orderFreeMean(r.RowIdeal)
 	return r
-}
-
-func meanEstimate(xs []float64) quoin.Estimate {
-	mean, deviation := stat.MeanStdDev(xs, nil)
-	return quoin.Estimate{Value: mean, StdErr: stat.StdErr(deviation, float64(len(xs))), Defined: true}
 }
 
 // conjunctiveBound maximizes E qᵏ, where q is a sample's error rate over seeds.

@@ -76,10 +76,6 @@ func checkRow(name string, i int, row []float64, rule func(pkg, name string, x f
 	return nil
 }
 
-func newMatrix(rows, cols int) linalg.Matrix[float64] {
-	return linalg.RowMajor(rows, cols, linalg.Aligned[float64](rows*cols))
-}
-
 // number gives each distinct key a number, in order of first appearance.
 func number[K comparable](keys []K) (numbers []int, count int) {
 	numbers = make([]int, len(keys))

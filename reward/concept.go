@@ -154,7 +154,7 @@ func meanDifference(ctx context.Context, training []Sample, layer, layers int) (
 		s := &training[k]
 		vectors, err := s.vectors(layer)
 		if k == 0 && err == nil {
-			sums = newMatrix(2, vectors.Cols)
+			sums = linalg.NewMatrix[float64](2, vectors.Cols)
 		}
 		if err := cmp.Or(err, check.Len(pkg, "the list of layers", s.layers(), layers), check.Len(pkg, "a token", vectors.Cols, sums.Cols), s.checkMarks(vectors.Rows)); err != nil {
 			return nil, inSample(err, "training", k)

@@ -180,7 +180,7 @@ const (
 func (r *DisagreementResult) measureItems(ctx context.Context, table linalg.Matrix[float64], p *panel, cuts [2]float64) (linalg.Matrix[float64], error) {
 	n := table.Rows
 	r.Spreads, r.FamilySpreads, r.Tiers = make([]quoin.Estimate, n), make([]quoin.Estimate, n), make([]Tier, n)
-	measures := newMatrix(itemFirstOracle+table.Cols, n)
+	measures := linalg.NewMatrix[float64](itemFirstOracle+table.Cols, n)
 	item, familyMeans := make([]float64, measures.Rows), make([]float64, len(p.families))
 	var anyPass, allPass float64
 	err := forRows(ctx, parallel.Loop{Workers: 1}, n, func(_, begin, end int) error {

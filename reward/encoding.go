@@ -9,6 +9,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/linalg"
 	"github.com/quoin/quoin/internal/numeric"
+	"github.com/quoin/quoin/internal/option"
 )
 
 const (
@@ -46,7 +47,7 @@ func iterateComponents(ctx context.Context, copies []float64, rounds int, progre
 	var done int64
 	values, scores, err := numeric.SubspaceEigen(ctx, len(copies), maxComponents, rounds, func(dst, src linalg.Matrix[float64]) error {
 		if mean == nil {
-			centered, mean = newMatrix(src.Rows, src.Cols), make([]float64, src.Cols)
+			centered, mean = linalg.NewMatrix[float64](src.Rows, src.Cols), make([]float64, src.Cols)
 		}
 		linalg.Gemv(mean, src.T(), roots)
 		for i, root := range roots {
@@ -61,9 +62,8 @@ func iterateComponents(ctx context.Context, copies []float64, rounds int, progre
 			linalg.Axpy(-1/total, mean, dst.Row(i))
 			linalg.Scale(dst.Row(i), root, dst.Row(i))
 		}
-		if done++; progress != nil {
-			progress(quoin.Progress{Stage: "components", Done: done, Total: int64(rounds + 1)})
-		}
+		done++
+		option.Report(progress, "components", done, int64(rounds+1))
 		return nil
 	})
 	if err != nil {

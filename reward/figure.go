@@ -128,14 +128,14 @@ func (r resampler) replicate(ctx context.Context, clusters, width int, newStatis
 	if err := cmp.Or(ctx.Err(), check.Limit(pkg, "figures × draws", 1<<27, width, 1+r.Draws)); err != nil {
 		return replicates{}, err
 	}
-	byDraw := newMatrix(1+r.Draws, width)
+	byDraw := linalg.NewMatrix[float64](1+r.Draws, width)
 	statistics := make([]statistic, parallel.Workers(r.Loop.Workers, r.Draws))
 	for worker := range statistics {
 		statistics[worker] = newStatistic()
 	}
 	statistics[0](byDraw.Row(0), slices.Repeat([]float64{1}, clusters))
 	err := r.Run(ctx, clusters, func(worker, draw int, counts []float64) { statistics[worker](byDraw.Row(1+draw), counts) })
-	out := replicates{newMatrix(width, 1+r.Draws), r.level}
+	out := replicates{linalg.NewMatrix[float64](width, 1+r.Draws), r.level}
 	linalg.Copy(out.Matrix, byDraw.T())
 	return out, err
 }

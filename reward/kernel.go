@@ -110,7 +110,7 @@ func ExpectedEnergy(ctx context.Context, seen, queries mat.Matrix, target, predi
 		}
 	}
 	n := points.Rows
-	covariance, factor := newMatrix(n, n), newMatrix(n, n)
+	covariance, factor := linalg.NewMatrix[float64](n, n), linalg.NewMatrix[float64](n, n)
 	for i := range n {
 		if err := cmp.Or(target.row(covariance.Row(i)[:i+1], points.Row(i), points), predictor.row(factor.Row(i)[:i+1], points.Row(i), points), ctx.Err()); err != nil {
 			return nil, err

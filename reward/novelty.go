@@ -70,7 +70,7 @@ func (n *Novelty) borrow() *workspace {
 	if w, ok := n.spaces.Get().(*workspace); ok {
 		return w
 	}
-	return &workspace{inputs: newMatrix(chunkRows, len(n.mean)), target: n.target.NewTape(1), predictor: n.predictor.network().NewTape(1)}
+	return &workspace{inputs: linalg.NewMatrix[float64](chunkRows, len(n.mean)), target: n.target.NewTape(1), predictor: n.predictor.network().NewTape(1)}
 }
 
 // residuals returns the prediction less the target for the chunk of inputs that

@@ -160,7 +160,7 @@ func newNoveltyRecipe(ctx context.Context, sample mat.Matrix, o NoveltyOptions) 
 }
 
 func (r *noveltyRecipe) medianDistance(ctx context.Context) (float64, error) {
-	points := newMatrix(min(medianSample, len(r.order)), r.sample.Cols)
+	points := linalg.NewMatrix[float64](min(medianSample, len(r.order)), r.sample.Cols)
 	gap, squares := make([]float64, points.Cols), make([]float64, 0, points.Rows*points.Rows/2)
 	for i := range points.Rows {
 		r.apply(points.Row(i), r.sample.Row(r.order[i]))
@@ -260,7 +260,7 @@ func (r *noveltyRecipe) train(ctx context.Context, n *Novelty, rows []int, progr
 	if r.RidgePredictor {
 		batches = (len(rows) + chunkRows - 1) / chunkRows
 	}
-	w, batch := n.borrow(), newMatrix(chunkRows, r.sample.Cols)
+	w, batch := n.borrow(), linalg.NewMatrix[float64](chunkRows, r.sample.Cols)
 	defer n.spaces.Put(w)
 	return parallel.Loop{Workers: 1, Stage: "train", Progress: progress}.Run(ctx, batches, func(_, b int) error {
 		if r.RidgePredictor {

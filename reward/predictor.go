@@ -50,7 +50,7 @@ type ridgePredictor struct {
 
 func newRidgePredictor(layer *nn.MLP[float64], outputs int, penalty float64) *ridgePredictor {
 	features := layer.Outputs()
-	p := &ridgePredictor{layer: layer, inverse: newMatrix(features, features), weights: newMatrix(features, outputs)}
+	p := &ridgePredictor{layer: layer, inverse: linalg.NewMatrix[float64](features, features), weights: linalg.NewMatrix[float64](features, outputs)}
 	for i := range features {
 		p.inverse.Row(i)[i] = 1 / penalty
 	}
@@ -88,7 +88,7 @@ func (p *ridgePredictor) observe(n *Novelty, w *workspace, energies []float64, i
 // P loses GᵀG, which keeps it exactly symmetric, and the weights lose GᵀL⁻¹·residuals.
 func (p *ridgePredictor) update(features, residuals linalg.Matrix[float64]) {
 	if p.column == nil {
-		p.gains, p.overlaps, p.column = newMatrix(chunkRows, features.Cols), newMatrix(chunkRows, chunkRows), make([]float64, chunkRows)
+		p.gains, p.overlaps, p.column = linalg.NewMatrix[float64](chunkRows, features.Cols), linalg.NewMatrix[float64](chunkRows, chunkRows), make([]float64, chunkRows)
 	}
 	rows := features.Rows
 	gains, factor := p.gains.RowRange(0, rows), p.overlaps.Slice(0, rows, 0, rows)

@@ -29,9 +29,9 @@ type ridge struct {
 
 func newRidge(folds, features int) *ridge {
 	size := features + 2
-	r := &ridge{one: features, label: features + 1, training: newMatrix(size, size), factor: newMatrix(size, size), scratch: make([]float64, size)}
+	r := &ridge{one: features, label: features + 1, training: linalg.NewMatrix[float64](size, size), factor: linalg.NewMatrix[float64](size, size), scratch: make([]float64, size)}
 	for range folds {
-		r.folds = append(r.folds, newMatrix(size, size))
+		r.folds = append(r.folds, linalg.NewMatrix[float64](size, size))
 	}
 	return r
 }
@@ -111,7 +111,7 @@ type fit struct {
 
 // fitWith fits each fold's model with the penalty for that fold and size of training set.
 func (r *ridge) fitWith(scales []float64, penalty func(fold int, count float64) float64) fit {
-	out := fit{models: newMatrix(len(r.folds), r.training.Cols)}
+	out := fit{models: linalg.NewMatrix[float64](len(r.folds), r.training.Cols)}
 	for f := range r.folds {
 		r.train(f, f)
 		out.penalties = append(out.penalties, penalty(f, r.count()))
@@ -124,7 +124,7 @@ func (r *ridge) fitWith(scales []float64, penalty func(fold int, count float64) 
 // fitNested picks each fold's penalty by leaving out each other fold in turn.
 // Leaving out f and g serves the searches of both.
 func (r *ridge) fitNested(scales []float64) fit {
-	losses, model := newMatrix(len(r.folds), len(penalties)), make([]float64, r.training.Cols)
+	losses, model := linalg.NewMatrix[float64](len(r.folds), len(penalties)), make([]float64, r.training.Cols)
 	for f := range r.folds {
 		for g := range f {
 			r.train(f, g)

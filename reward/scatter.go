@@ -51,7 +51,7 @@ func sumOuterProducts[T linalg.Float](ctx context.Context, s *stack, loop parall
 	if err := loop.Run(ctx, s.parts(), func(_, k int) error {
 		top, end := s.part(k)
 		height := min(depth, end-top)
-		space := linalg.RowMajor(height, stride, linalg.Aligned[T](height*stride))
+		space := linalg.NewMatrix[T](height, stride)
 		for sums[k] = newTriangle[T](width); top < end && ctx.Err() == nil; top += depth {
 			tile := space.Slice(0, min(depth, end-top), 0, width)
 			fill(k, top, tile)
@@ -61,7 +61,7 @@ func sumOuterProducts[T linalg.Float](ctx context.Context, s *stack, loop parall
 	}); err != nil {
 		return linalg.Matrix[float64]{}, err
 	}
-	total := newMatrix(width, width)
+	total := linalg.NewMatrix[float64](width, width)
 	for p, panel := range sums[0] {
 		for _, sum := range sums[1:] {
 			linalg.Axpy(1, sum[p].Data, panel.Data)
@@ -104,7 +104,7 @@ func (s *stack) encodeQuickly(ctx context.Context, e *encoding, loop parallel.Lo
 	var axes linalg.Matrix[float64]
 	if err := parallel.For(ctx, loop.Workers, 2, func(_, task int) (err error) {
 		if task == 1 {
-			e.scores = newMatrix(s.rows(), maxComponents) // cleared while the other task runs
+			e.scores = linalg.NewMatrix[float64](s.rows(), maxComponents) // cleared while the other task runs
 			return s.group(ctx, e)
 		}
 		values, axes, err = numeric.TopEigen(ctx, scatter, maxComponents)
@@ -114,7 +114,7 @@ func (s *stack) encodeQuickly(ctx context.Context, e *encoding, loop parallel.Lo
 	}
 	s.unit = math.Sqrt(trace / rows)
 	e.unit = s.unit
-	loadings, offset := newMatrix(width, maxComponents), make([]float64, maxComponents)
+	loadings, offset := linalg.NewMatrix[float64](width, maxComponents), make([]float64, maxComponents)
 	linalg.Copy(loadings, axes.T())
 	linalg.Gemv(offset, axes, s.mean)
 	const lead = 16 // rows between the product and its prefetches

@@ -144,7 +144,7 @@ type candidate struct {
 
 // margins returns the candidates to use, best first, in an order that does not depend on the input's.
 func (r *SelectivityResult) margins(ctx context.Context, onTarget []float64, off linalg.Matrix[float64], better Direction, o *SelectivityOptions) ([]candidate, error) {
-	sign, margins, candidates := 1.0, newMatrix(off.Rows, off.Cols), make([]candidate, 0, off.Rows)
+	sign, margins, candidates := 1.0, linalg.NewMatrix[float64](off.Rows, off.Cols), make([]candidate, 0, off.Rows)
 	if better == HigherIsBetter {
 		sign = -1
 	}

@@ -60,7 +60,7 @@ func (m sparseMatrix) times(ctx context.Context, workers int, dst, x linalg.Matr
 	gatherers := make([]*gatherer, parallel.Workers(workers, len(m)))
 	return forRows(ctx, parallel.Loop{Workers: len(gatherers)}, len(m), func(worker, begin, end int) error {
 		if gatherers[worker] == nil {
-			gatherers[worker] = &gatherer{x: x, dst: dst, sums: linalg.RowMajor(gatherRows, x.Cols, linalg.Aligned[float32](gatherRows*x.Cols))}
+			gatherers[worker] = &gatherer{x: x, dst: dst, sums: linalg.NewMatrix[float32](gatherRows, x.Cols)}
 		}
 		g := gatherers[worker]
 		for i := begin; i < end; i++ {

@@ -184,7 +184,7 @@ func explained(losses []float64) (r2 [modelCount]float64) {
 // score pools the squared errors, and resamples them by trajectory.
 func (s *study) score(ctx context.Context, res *LiftResult, residuals [][modelCount]float64, bootstrap resampler) error {
 	// The first rows are pooled, and the rest within states.
-	losses := newMatrix(2*modelCount, len(s.members))
+	losses := linalg.NewMatrix[float64](2*modelCount, len(s.members))
 	column := make([]float64, len(residuals))
 	for model := range modelCount {
 		for i := range column {

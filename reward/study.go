@@ -85,7 +85,7 @@ type tiler struct {
 const tileHeight = 64
 
 func (s *study) newTiler() *tiler {
-	return &tiler{s, s.newMatcher(), newMatrix(tileHeight, s.width()+2)}
+	return &tiler{s, s.newMatcher(), linalg.NewMatrix[float64](tileHeight, s.width()+2)}
 }
 
 // each passes on the rows of the steps, in which the state of donors[k] stands in for that of steps[k].
@@ -136,7 +136,7 @@ func (s *study) fitModels(r *ridge, paper bool) (fits [modelCount]fit) {
 func (s *study) residuals(ctx context.Context, fits [modelCount]fit, workers int) ([][modelCount]float64, error) {
 	residuals := make([][modelCount]float64, len(s.labels))
 	return residuals, parallel.For(ctx, workers, len(s.steps), func(_, fold int) error {
-		models, products := newMatrix(modelCount, s.width()+2), newMatrix(tileHeight, modelCount)
+		models, products := linalg.NewMatrix[float64](modelCount, s.width()+2), linalg.NewMatrix[float64](tileHeight, modelCount)
 		for model := range fits {
 			copy(models.Row(model), fits[model].models.Row(fold))
 		}

@@ -145,7 +145,7 @@ func tallyGroups(ctx context.Context, items []Judgment, members [][]int, bootstr
 		for k, cluster := range group.clusters {
 			column[cluster] = k
 		}
-		group.sums = newMatrix(tallyKinds, len(group.clusters))
+		group.sums = linalg.NewMatrix[float64](tallyKinds, len(group.clusters))
 		for _, i := range list {
 			for kind, x := range tallyOf(&items[i]) {
 				group.sums.Data[kind*group.sums.Cols+column[numbers[i]]] += x

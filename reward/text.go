@@ -143,8 +143,8 @@ func (c *corpus) components(ctx context.Context, copies []float64, loop parallel
 	var byTerm, byText linalg.Matrix[float32]
 	return iterateComponents(ctx, copies, 8, loop.Progress, func(dst, src linalg.Matrix[float64]) error {
 		if byText.Data == nil {
-			byTerm = linalg.RowMajor(c.columns, src.Cols, linalg.Aligned[float32](c.columns*src.Cols))
-			byText = linalg.RowMajor(src.Rows, src.Cols, linalg.Aligned[float32](src.Rows*src.Cols))
+			byTerm = linalg.NewMatrix[float32](c.columns, src.Cols)
+			byText = linalg.NewMatrix[float32](src.Rows, src.Cols)
 		}
 		for i, x := range src.Data {
 			byText.Data[i] = float32(x)

@@ -185,8 +185,8 @@ func (u *update) decompose(ctx context.Context, res *UpdateResult, loop parallel
 // project sets the principal energy, and returns the rank-k reconstruction of before.
 func (u *update) project(ctx context.Context, res *UpdateResult, old numeric.Singular) ([]float64, error) {
 	rows, cols := u.before.Rows, u.before.Cols
-	reconstruction, core := newMatrix(rows, cols), newMatrix(u.rank, u.rank)
-	weighted, along := newMatrix(u.rank, cols), newMatrix(rowsPerTask, u.rank)
+	reconstruction, core := linalg.NewMatrix[float64](rows, cols), linalg.NewMatrix[float64](u.rank, u.rank)
+	weighted, along := linalg.NewMatrix[float64](u.rank, cols), linalg.NewMatrix[float64](rowsPerTask, u.rank)
 	for k := range u.rank {
 		linalg.Scale(weighted.Row(k), old.Values[k], old.Right.Row(k))
 	}
@@ -207,7 +207,7 @@ func (u *update) project(ctx context.Context, res *UpdateResult, old numeric.Sin
 // rows. It takes them from sines and cosines together, since cosines alone lose
 // any angle under 1e-8.
 func principalAngles(ctx context.Context, a, b linalg.Matrix[float64]) ([]float64, error) {
-	overlap, rest := newMatrix(b.Rows, a.Rows), newMatrix(b.Rows, b.Cols)
+	overlap, rest := linalg.NewMatrix[float64](b.Rows, a.Rows), linalg.NewMatrix[float64](b.Rows, b.Cols)
 	linalg.Copy(rest, b)
 	if err := forRows(ctx, parallel.Loop{Workers: 1}, b.Rows, func(_, begin, end int) error {
 		linalg.Gemm(1, b.RowRange(begin, end), a.T(), 0, overlap.RowRange(begin, end), 1)

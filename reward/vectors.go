@@ -104,7 +104,7 @@ func newProbe[T linalg.Float](width int) []T {
 // survey checks the rows, and sets the mean, the unit and the fingerprints.
 func (s *stack) survey(ctx context.Context, workers int) error {
 	width, origin := s.states.Cols, s.row(0)
-	probe, squares, sums := newProbe[float64](width), make([]float64, s.rows()), newMatrix(s.parts(), width)
+	probe, squares, sums := newProbe[float64](width), make([]float64, s.rows()), linalg.NewMatrix[float64](s.parts(), width)
 	if err := parallel.For(ctx, workers, s.parts(), func(_, k int) error {
 		offset := linalg.Aligned[float64](width)
 		for i, end := s.part(k); i < end; i++ {
@@ -198,7 +198,7 @@ func (s *stack) exactComponents(ctx context.Context, loop parallel.Loop) (scores
 	for axes.Rows > 0 && values[axes.Rows-1] <= max(1e-12*values[0], 1e-24) {
 		axes.Rows--
 	}
-	scores, loadings := newMatrix(s.rows(), axes.Rows), newMatrix(axes.Cols, axes.Rows)
+	scores, loadings := linalg.NewMatrix[float64](s.rows(), axes.Rows), linalg.NewMatrix[float64](axes.Cols, axes.Rows)
 	linalg.Copy(loadings, axes.T())
 	return scores, s.forTiles(ctx, loop.Workers, func(top int, tile linalg.Matrix[float64]) {
 		linalg.GemmInPlace(1, tile, loadings, 0, scores.RowRange(top, top+tile.Rows))
@@ -209,7 +209,7 @@ func (s *stack) exactComponents(ctx context.Context, loop parallel.Loop) (scores
 func (s *stack) forTiles(ctx context.Context, workers int, use func(top int, tile linalg.Matrix[float64])) error {
 	const height = 12
 	workers = parallel.Workers(workers, s.rows())
-	spaces := newMatrix(workers*height, s.states.Cols)
+	spaces := linalg.NewMatrix[float64](workers*height, s.states.Cols)
 	return forRows(ctx, parallel.Loop{Workers: workers}, s.rows(), func(worker, begin, end int) error {
 		for top := begin; top < end; top += height {
 			tile := spaces.RowRange(worker*height, worker*height+min(height, end-top))
@@ -227,9 +227,9 @@ func (s *stack) iteratedComponents(ctx context.Context, loop parallel.Loop) (lin
 	const rounds, depth = 24, 96
 	width := s.states.Cols
 	return iterateComponents(ctx, slices.Repeat([]float64{1}, s.rows()), rounds, loop.Progress, func(dst, src linalg.Matrix[float64]) error {
-		sums := newMatrix(s.parts(), width*src.Cols)
+		sums := linalg.NewMatrix[float64](s.parts(), width*src.Cols)
 		if err := parallel.For(ctx, loop.Workers, s.parts(), func(_, k int) error {
-			space := newMatrix(min(depth, s.rows()), width)
+			space := linalg.NewMatrix[float64](min(depth, s.rows()), width)
 			for top, end := s.part(k); top < end && ctx.Err() == nil; top += depth {
 				tile := space.RowRange(0, min(depth, end-top))
 				for i := range tile.Rows {
@@ -251,7 +251,7 @@ func (s *stack) iteratedComponents(ctx context.Context, loop parallel.Loop) (lin
 }
 
 func (s *stack) newMatcher() matcher {
-	space := newMatrix(2, s.states.Cols)
+	space := linalg.NewMatrix[float64](2, s.states.Cols)
 	return func(state, action int) (cosine, coverage float64) {
 		x, y := space.Row(0), space.Row(1)
 		s.center(x, state)

@@ -12,6 +12,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
@@ -129,7 +130,7 @@ func (d Diffusion) Sample(ctx context.Context, count int, opts *DiffusionOptions
 	}
 	result := &DiffusionResult{Samples: r.x}
 	if r.Judge != nil {
-		result.TimeGap, result.StepGaps = meanOf(r.sampleGaps), r.stepGaps
+		result.TimeGap, result.StepGaps = numeric.Mean(r.sampleGaps), r.stepGaps
 	}
 	return result, nil
 }

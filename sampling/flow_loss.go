@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
@@ -130,7 +131,7 @@ func (f Flow) Loss(ctx context.Context, data []Sequence, opts *LossOptions) (*Lo
 				losses = append(losses, unigram+f.lossOf(th, asker.batch[k], shares))
 			}
 		}
-		bySequence[i] = meanOf(losses)
+		bySequence[i] = numeric.Mean(losses)
 		option.Report(o.Progress, "score", i+1, len(data))
 	}
 	return newLoss(bySequence), nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
@@ -205,7 +206,7 @@ func (r *flowRun) leap(g *growth, rates []float64, exposure float64) (gaps []int
 	}
 	births := distuv.Poisson{Lambda: min(total*exposure, 16*maxLength), Src: g.rng}.Rand()
 	for range min(int(births), r.MaxLength+1) {
-		gap, _ := locate(rates, total*g.rng.Float64())
+		gap, _ := numeric.Locate(rates, total*g.rng.Float64())
 		gaps = append(gaps, gap)
 	}
 	return gaps
@@ -223,7 +224,7 @@ func (r *flowRun) events(ctx context.Context, group []*growth, t, exposure float
 		for i, g := range group {
 			total := floats.Sum(r.batch[i].Rate)
 			if g.clock -= g.rng.ExpFloat64() / total; g.clock > 0 && r.batch[i].Birth < 1 {
-				gap, _ := locate(r.batch[i].Rate, total*g.rng.Float64())
+				gap, _ := numeric.Locate(r.batch[i].Rate, total*g.rng.Float64())
 				r.insert(g, r.batch[i], []int{gap})
 			} else {
 				g.clock = 0
@@ -243,7 +244,7 @@ func (r *flowRun) insert(g *growth, q FlowQuery, gaps []int) {
 	for _, gap := range slices.Backward(gaps) { // so that earlier gaps keep their index
 		symbol := 0
 		if r.Symbols > 0 {
-			symbol, _ = locate(q.Weight[gap], floats.Sum(q.Weight[gap])*g.rng.Float64())
+			symbol, _ = numeric.Locate(q.Weight[gap], floats.Sum(q.Weight[gap])*g.rng.Float64())
 			g.Symbols = slices.Insert(g.Symbols, gap, symbol)
 		}
 		if r.Dim > 0 {

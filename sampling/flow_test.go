@@ -155,7 +155,7 @@ func jointModel(batch []FlowQuery) error {
 			}
 			posterior[c] += max(length-n, 0) * math.Log(max(1-q.Birth, 1e-9))
 		}
-		toShares(posterior)
+		linalg.Softmax(posterior, posterior)
 		var missing, first, second float64
 		for c, share := range posterior {
 			for i, x := range q.State.Vectors {

@@ -139,7 +139,7 @@ func (p *flowPass) birthSlope(slope, outputs []float32, missing []birth, base, s
 	}
 	logits, means, logDeviations, _ := p.parts(outputs)
 	byLogit, byMean, byLogDeviation, _ := p.parts(slope)
-	toShares(logits)
+	linalg.Softmax(logits, logits)
 	linalg.Scale(byLogit, each*float32(len(missing)), logits)
 	for _, e := range missing {
 		byLogit[e.symbol] -= each

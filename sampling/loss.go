@@ -7,6 +7,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/option"
 )
 
@@ -53,7 +54,7 @@ func newLoss(bySequence []quoin.Estimate) *Loss {
 	for i, e := range bySequence {
 		values[i], l.MonteCarloError = e.Value, math.Hypot(l.MonteCarloError, e.StdErr/float64(len(values)))
 	}
-	if l.Mean = meanOf(values); len(values) == 1 {
+	if l.Mean = numeric.Mean(values); len(values) == 1 {
 		l.Mean = bySequence[0]
 	}
 	return l

@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
@@ -115,7 +116,7 @@ func (m Masked) Loss(ctx context.Context, data [][]int, opts *LossOptions) (*Los
 	}
 	seed, d := parallel.NewSeed(o.Src), denoiser{Masked: m}
 	// Both have a row for each modality, and a last one for their sum.
-	draws, estimates := newMatrix[float64](len(m.Modalities)+1, o.Draws), make([][]quoin.Estimate, len(m.Modalities)+1)
+	draws, estimates := linalg.NewMatrix[float64](len(m.Modalities)+1, o.Draws), make([][]quoin.Estimate, len(m.Modalities)+1)
 	for s, tokens := range data {
 		clear(draws.Data)
 		rng := seed.Stream(s)
@@ -131,7 +132,7 @@ func (m Masked) Loss(ctx context.Context, data [][]int, opts *LossOptions) (*Los
 			}
 		}
 		for k := range estimates {
-			estimates[k] = append(estimates[k], meanOf(draws.Row(k)))
+			estimates[k] = append(estimates[k], numeric.Mean(draws.Row(k)))
 		}
 		option.Report(o.Progress, "score", s+1, len(data))
 	}

@@ -73,7 +73,7 @@ func (p productMixture) denoise(logits [][]float32, tokens []int, _ float64) err
 	if math.IsInf(linalg.Max(posterior), -1) {
 		copy(posterior, p.weights)
 	} else {
-		toShares(posterior)
+		linalg.Softmax(posterior, posterior)
 	}
 	for i, row := range logits {
 		if row != nil && len(row)*components != len(p.shares[i]) {

@@ -97,7 +97,7 @@ func newComponent(ctx context.Context, name string, weight float64, mean []float
 func (g *GaussianMixture) tabulate(alphaBar ...float64) []densityTable {
 	tables := make([]densityTable, len(g.components))
 	for k, c := range g.components {
-		tables[k] = newMatrix[float64](len(alphaBar), 2*g.dim+1)
+		tables[k] = linalg.NewMatrix[float64](len(alphaBar), 2*g.dim+1)
 		for level, share := range alphaBar {
 			row, constant := tables[k].Row(level), c.logWeight
 			for i, mean := range c.mean {
@@ -111,10 +111,6 @@ func (g *GaussianMixture) tabulate(alphaBar ...float64) []densityTable {
 	return tables
 }
 
-func newMatrix[T linalg.Float](rows, cols int) linalg.Matrix[T] {
-	return linalg.RowMajor(rows, cols, make([]T, rows*cols))
-}
-
 // Diffusion returns the mixture as an exact score model on its grid.
 func (g *GaussianMixture) Diffusion() Diffusion {
 	if g == nil {
@@ -124,7 +120,7 @@ func (g *GaussianMixture) Diffusion() Diffusion {
 		if !(alphaBar >= 0 && alphaBar < 1) {
 			return check.Between(pkg, "alphaBar", alphaBar, 0, 1)
 		}
-		return g.gradient(dst, x, g.tabulate(alphaBar), func(logs []float64) { toShares(logs) })
+		return g.gradient(dst, x, g.tabulate(alphaBar), func(logs []float64) { linalg.Softmax(logs, logs) })
 	}}
 }
 
@@ -168,8 +164,8 @@ func (g *GaussianMixture) LinkedScore(dst, x *mat.Dense, step int) error {
 	}
 	column := make([]float64, len(g.components))
 	return g.gradient(dst, x, g.tables, func(logs []float64) {
-		toShares(g.atStep(column, logs, step))
-		toShares(logs)
+		linalg.Softmax(column, g.atStep(column, logs, step))
+		linalg.Softmax(logs, logs)
 		linalg.Scale(logs, -1, logs)
 		for k, share := range column {
 			logs[k*len(g.alphaBar)+step] += share
@@ -185,19 +181,14 @@ func (g *GaussianMixture) atStep(dst, logs []float64, step int) []float64 {
 	return dst
 }
 
-// toShares replaces logarithms with their softmax.
-func toShares[T linalg.Float](logs []T) {
-	linalg.Scale(logs, 1/linalg.ExpSum(logs, logs, linalg.Max(logs)), logs)
-}
-
 // evaluate visits x in blocks of rows, with their log densities by component and
 // then level, and their features by component.
 func (g *GaussianMixture) evaluate(x *mat.Dense, tables []densityTable, visit func(top int, logs linalg.Matrix[float64], features []linalg.Matrix[float64])) {
 	points, levels := linalg.FromDense(x), tables[0].Rows
 	block := max(1, min(points.Rows, 64, (1<<20)/(len(tables)*(levels+g.dim))))
-	allLogs, features := newMatrix[float64](block, len(tables)*levels), make([]linalg.Matrix[float64], len(tables))
+	allLogs, features := linalg.NewMatrix[float64](block, len(tables)*levels), make([]linalg.Matrix[float64], len(tables))
 	for k := range features {
-		features[k] = newMatrix[float64](block, 2*g.dim+1)
+		features[k] = linalg.NewMatrix[float64](block, 2*g.dim+1)
 	}
 	for top := 0; top < points.Rows; top += block {
 		rows := min(block, points.Rows-top)
@@ -226,7 +217,7 @@ func (g *GaussianMixture) gradient(dst, x *mat.Dense, tables []densityTable, wei
 		for r := range logs.Rows {
 			weigh(logs.Row(r))
 		}
-		slopes, out := newMatrix[float64](logs.Rows, 2*g.dim+1), linalg.FromDense(dst).RowRange(top, top+logs.Rows)
+		slopes, out := linalg.NewMatrix[float64](logs.Rows, 2*g.dim+1), linalg.FromDense(dst).RowRange(top, top+logs.Rows)
 		for k, c := range g.components {
 			linalg.Gemm(1, logs.Slice(0, logs.Rows, k*levels, (k+1)*levels), tables[k], 0, slopes, 1)
 			for r := range logs.Rows {

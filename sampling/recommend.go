@@ -10,6 +10,7 @@ import (
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/parallel"
 )
 
@@ -123,7 +124,7 @@ func (t Trials) heldOutGains(ctx context.Context, questions int, held []int, bud
 
 func gainInterval(folds [][]float64, level float64) quoin.Estimate {
 	gains := slices.Concat(folds...)
-	gain := meanOf(gains)
+	gain := numeric.Mean(gains)
 	if len(folds) > 1 {
 		gain.StdErr *= math.Sqrt2
 	}

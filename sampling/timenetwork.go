@@ -62,7 +62,7 @@ func TrainTimeNetwork(ctx context.Context, grid NoiseGrid, data mat.Matrix, opts
 	t := &TimeNetwork{dim: dim, alphaBar: alphaBar, network: nn.NewMLP[float32](nn.SiLU, inputs, o.Hidden, o.Hidden, len(alphaBar))}
 	rng := parallel.NewSeed(o.Src).Stream(0)
 	t.network.InitUniform(rng)
-	tape, batch, steps, x := t.network.NewTape(o.Batch), newMatrix[float32](o.Batch, inputs), make([]int, o.Batch), make([]float64, dim)
+	tape, batch, steps, x := t.network.NewTape(o.Batch), linalg.NewMatrix[float32](o.Batch, inputs), make([]int, o.Batch), make([]float64, dim)
 	err = o.fit(ctx, t.network, 0, func(gradient []float32) error {
 		for r := range steps {
 			row := rng.IntN(rows)
@@ -98,7 +98,7 @@ func timeFeatures(dst []float32, x, condition []float64) {
 
 // crossEntropySlope replaces logits with the derivative of −weight·log softmax[label].
 func crossEntropySlope(logits []float32, label int, weight float32) {
-	toShares(logits)
+	linalg.Softmax(logits, logits)
 	logits[label]--
 	linalg.Scale(logits, weight, logits)
 }
@@ -138,7 +138,7 @@ func (t *TimeNetwork) forward(dst, x *mat.Dense, outputs int, visit func(top int
 	}
 	rows, _ := x.Dims()
 	block := min(rows, 64)
-	tape, inputs := t.network.NewTape(block), newMatrix[float32](block, t.network.Inputs())
+	tape, inputs := t.network.NewTape(block), linalg.NewMatrix[float32](block, t.network.Inputs())
 	for top := 0; top < rows; top += block {
 		inputs = inputs.RowRange(0, min(block, rows-top))
 		for r := range inputs.Rows {
@@ -173,7 +173,7 @@ func (t *TimeNetwork) LinkedScore(dst, x *mat.Dense, step int) error {
 		for r := range logits.Rows {
 			crossEntropySlope(logits.Row(r), step, -1)
 		}
-		slopes := newMatrix[float32](logits.Rows, t.network.Inputs())
+		slopes := linalg.NewMatrix[float32](logits.Rows, t.network.Inputs())
 		tape.Backward(logits, nil, slopes)
 		for r := range logits.Rows {
 			out, slope := dst.RawRowView(top+r), slopes.Row(r)

@@ -10,6 +10,7 @@ import (
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
 	"github.com/quoin/quoin/internal/linalg"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/option"
 	"github.com/quoin/quoin/internal/parallel"
 )
@@ -203,7 +204,7 @@ func (s *TokenSampler) Sample(logits []float32, allowed Mask) (int, error) {
 	kept := s.truncate(logits, soft)
 	weights := s.weights[:len(kept)]
 	s.last.keep(kept, soft, soft.weighKeys(weights, kept))
-	index, _ := locate(weights, s.rng.Float64()*s.last.total)
+	index, _ := numeric.Locate(weights, s.rng.Float64()*s.last.total)
 	return kept[index].token(), nil
 }
 
@@ -232,24 +233,9 @@ func (s *TokenSampler) adjust(logits []float32, allowed Mask) []float32 {
 func (s *TokenSampler) drawFromAll(logits []float32, soft softmax) int {
 	copy(s.last.logits, logits)
 	s.last.keep(nil, soft, s.tiles.weigh(logits, soft))
-	tile, rest := locate(s.tiles.masses, s.rng.Float64()*s.last.total)
+	tile, rest := numeric.Locate(s.tiles.masses, s.rng.Float64()*s.last.total)
 	part := tileOf(logits, tile)
 	soft.weigh(s.weights[:len(part)], part)
-	index, _ := locate(s.weights[:len(part)], rest)
+	index, _ := numeric.Locate(s.weights[:len(part)], rest)
 	return tile*tileSize + index
-}
-
-// locate returns the index at which the running sum of weights passes target,
-// and how far into that weight the target lies. Even with rounding, it never
-// lands on a weight of zero.
-func locate(weights []float64, target float64) (index int, rest float64) {
-	for i, weight := range weights {
-		if weight > 0 {
-			if index, rest = i, target; target < weight {
-				break
-			}
-			target -= weight
-		}
-	}
-	return index, rest
 }

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/quoin/quoin"
+	"github.com/quoin/quoin/internal/numeric"
 	"github.com/quoin/quoin/internal/testenv"
 )
 
@@ -155,7 +156,7 @@ func TestDrawsFollowTheDistribution(t *testing.T) {
 			t.Errorf("%+v: χ² has p = %v", o, chance)
 		}
 	}
-	if index, _ := locate([]float64{0, 1, 0}, 1.5); index != 1 {
+	if index, _ := numeric.Locate([]float64{0, 1, 0}, 1.5); index != 1 {
 		t.Errorf("a target past the total landed on %d", index)
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/mat"
-	"gonum.org/v1/gonum/stat"
 
 	"github.com/quoin/quoin"
 	"github.com/quoin/quoin/internal/check"
+	"github.com/quoin/quoin/internal/numeric"
 )
 
 const (
@@ -160,7 +160,7 @@ func (t Trials) passRate(questions int, counts []int) quoin.Estimate {
 	for q := range passes {
 		passes[q] = t.pass(q, counts)
 	}
-	return meanOf(passes)
+	return numeric.Mean(passes)
 }
 
 func (t Trials) pass(q int, counts []int) float64 {
@@ -173,16 +173,4 @@ func (t Trials) pass(q int, counts []int) float64 {
 		}
 	}
 	return passOf(logFailure)
-}
-
-// meanOf returns the mean of independent values, with its standard error if
-// there are several and they are finite.
-func meanOf(values []float64) quoin.Estimate {
-	mean := quoin.Estimate{Value: stat.Mean(values, nil), Defined: true}
-	if len(values) > 1 && check.IsFinite(mean.Value) {
-		if spread := stat.StdDev(values, nil); check.IsFinite(spread) {
-			mean.StdErr = stat.StdErr(spread, float64(len(values)))
-		}
-	}
-	return mean
 }

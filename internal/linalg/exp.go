@@ -33,6 +33,13 @@ func LogSumExp[T Float](x []T) T {
 	return largest + T(math.Log(float64(SumExp(x, largest))))
 }
 
+// Softmax sets dst to exp(x) over its sum, and returns it. The two may be one
+// slice. Some x must be finite.
+func Softmax[T Float](dst, x []T) []T {
+	Scale(dst, 1/ExpSum(dst, x, Max(x)), dst)
+	return dst
+}
+
 func expPlain[T Float](x T) T {
 	if x < -707 || sizeOf[T]() == 4 && x < -86 {
 		return 0

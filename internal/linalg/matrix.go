@@ -63,6 +63,9 @@ func (m Matrix[T]) leadsStream() bool {
 	return m.RowStride == m.Cols && len(m.Data) >= 128<<10/sizeOf[T]()
 }
 
+// NewMatrix returns a row-major matrix of zeros, from [Aligned].
+func NewMatrix[T Float](rows, cols int) Matrix[T] { return RowMajor(rows, cols, Aligned[T](rows*cols)) }
+
 // Aligned returns n zeros that start on a cache line, where vector loads never
 // straddle two lines.
 func Aligned[T Float](n int) []T {

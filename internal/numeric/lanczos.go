@@ -40,7 +40,7 @@ func lanczos(ctx context.Context, a linalg.Matrix[float64], count int) (values [
 				return nil, vectors, err
 			}
 			if converged(mixtures, length/t.radius()) {
-				vectors = linalg.RowMajor(count, n, linalg.Aligned[float64](count*n))
+				vectors = linalg.NewMatrix[float64](count, n)
 				linalg.GemmInPlace(1, mixtures, known, 0, vectors)
 				if !areLargest(ctx, a, values, vectors) {
 					break
@@ -73,7 +73,7 @@ func areLargest(ctx context.Context, a linalg.Matrix[float64], values []float64,
 	const height = 12
 	n, count := a.Rows, len(values)
 	stride := (n+7)&^7 | 8 // not a power of two, which would crowd a column into a few sets of the cache
-	factor := linalg.RowMajor(n, stride, linalg.Aligned[float64](n*stride))
+	factor := linalg.NewMatrix[float64](n, stride)
 	scaled := linalg.RowMajor(count, n, make([]float64, count*n))
 	for k, value := range values {
 		linalg.Scale(scaled.Row(k), value, vectors.Row(k))

@@ -28,7 +28,7 @@ func TopSingular(ctx context.Context, a linalg.Matrix[float64], count int) (Sing
 	}
 	// work is the transpose of a, so that its rows are long.
 	short, long := a.Cols, a.Rows
-	work := linalg.RowMajor(short, long, linalg.Aligned[float64](short*long))
+	work := linalg.NewMatrix[float64](short, long)
 	linalg.Copy(work, a.T())
 	scale := largestSize(work.Data, 0x1p-1000)
 	linalg.Scale(work.Data, 1/scale, work.Data)

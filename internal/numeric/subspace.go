@@ -16,8 +16,8 @@ import (
 func SubspaceEigen(ctx context.Context, n, count, rounds int, apply func(dst, src linalg.Matrix[float64]) error) (values []float64, vectors linalg.Matrix[float64], err error) {
 	const spare = 16
 	width := min(n, count+spare)
-	basis := linalg.RowMajor(n, width, linalg.Aligned[float64](n*width))
-	image := linalg.RowMajor(n, width, linalg.Aligned[float64](n*width))
+	basis := linalg.NewMatrix[float64](n, width)
+	image := linalg.NewMatrix[float64](n, width)
 	rng := rand.New(rand.NewPCG(1, 2))
 	for i := range basis.Data {
 		basis.Data[i] = rng.NormFloat64()
