@@ -141,3 +141,18 @@ func ExampleNewSamples() {
 	fmt.Printf("%.1f\n", hypotheses.Mean())
 	// Output: [2.5]
 }
+
+// The best estimate depends on the loss: a rare large value pulls the mean, and not the median.
+func ExampleSamples_BestAction() {
+	belief := must(bed.NewSamples(mat.NewDense(3, 1, []float64{0, 1, 10}), []float64{2, 2, 1}))
+	for _, kind := range []bed.LossKind{bed.Squared, bed.Absolute} {
+		action, risk, err := belief.BestAction(context.Background(), &bed.Loss{Kind: kind})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%v: estimate %.1f, risk %.2f\n", kind, action[0], risk)
+	}
+	// Output:
+	// squared: estimate 2.4, risk 14.64
+	// absolute: estimate 1.0, risk 2.20
+}

@@ -137,9 +137,11 @@ func ExampleConsultations_Fit() {
 	fmt.Printf("when sure: ask %v, take action %d\n", sure.Ask, sure.Action)
 	fmt.Printf("risk %.2f\n", must(model.Evaluate(ctx, history, task, nil)).DoublyRobust.Value)
 	fmt.Printf("showing sways %.2f\n", must(history.Impressionability(ctx, ai, 1, 0, nil)).Value)
+	fmt.Println("an error stands out:", must(model.Audit(ctx, history, nil)) > 3)
 	// Output:
 	// in doubt: ask true, in arm 0
 	// when sure: ask false, take action 1
 	// risk 0.18
 	// showing sways 0.18
+	// an error stands out: false
 }

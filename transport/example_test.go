@@ -290,3 +290,22 @@ func ExampleAdapt() {
 	fmt.Println(found.Labels)
 	// Output: [0 1 -1]
 }
+
+// The transpose carries the sources' values to the targets. Carrying ones gives
+// the mass that each target receives.
+func ExampleSinkhornPlan_ApplyTranspose() {
+	ctx := context.Background()
+	res, err := transport.Sinkhorn(ctx, transport.Problem{
+		Cost:       transport.Dense{Matrix: mat.NewDense(2, 2, []float64{0, 1, 1, 0})},
+		TargetMass: []float64{0.25, 0.75},
+	}, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	received, err := res.Plan.ApplyTranspose(ctx, mat.NewDense(2, 1, []float64{1, 1}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%.2f\n", mat.Col(nil, 0, received))
+	// Output: [0.25 0.75]
+}
